@@ -1,26 +1,12 @@
 """Classical multiple instance learning, with reproductions of AKT-MIL and PMIL-CPB."""
 
 from importlib.metadata import version
+from pkgutil import iter_modules
 
-from akt_pmil._scaler import BagScaler
-from akt_pmil.bags import BagData
-from akt_pmil.io import load_model, read_bags, save_model, write_bags
-from akt_pmil.retrieval import MILCPB, PMILCPB, TagRanker, tag_rank_score
-from akt_pmil.transfer import AKTMIL, FewShotMIL, prepare_sources
+import lazy_loader
 
+# The names are listed in __init__.pyi. Each is imported on first use, so that --help is quick.
+__getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
+_modules = {module.name for module in iter_modules(__path__)}
+__all__ = [name for name in _names if name not in _modules]
 __version__ = version("akt-pmil")
-__all__ = [
-    "AKTMIL",
-    "MILCPB",
-    "PMILCPB",
-    "BagData",
-    "BagScaler",
-    "FewShotMIL",
-    "TagRanker",
-    "load_model",
-    "prepare_sources",
-    "read_bags",
-    "save_model",
-    "tag_rank_score",
-    "write_bags",
-]

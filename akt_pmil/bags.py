@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from akt_pmil._memory import check_fits
+from akt_pmil._system import check_fits
 
 __all__ = ["BagData"]
 

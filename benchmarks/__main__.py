@@ -13,28 +13,30 @@ import os
 import platform
 import re
 from datetime import date
+from importlib import import_module
 from importlib.metadata import distributions
 from pathlib import Path
+from pkgutil import iter_modules
 
 import pandas as pd
 import psutil
 
-from akt_pmil._atomic import atomic_path
+import benchmarks
+from akt_pmil._system import atomic_path
 from akt_pmil.io._table import write_csv
-from benchmarks import musk, nuswide, scaling, solvers
 from benchmarks.measure import in_new_process
 
+# Each module of this package names its own parts: functions that give rows.
+_MODULES = [item.name for item in iter_modules(benchmarks.__path__) if item.name != "__main__"]
 PARTS = {
-    "milcpb": solvers.milcpb,
-    "aktmil": solvers.aktmil,
-    "smil": musk.smil,
-    "miles": musk.miles,
-    "misvm": musk.misvm,
-    "scaling": scaling.low_rank_fits,
-    "tagranker": nuswide.tagranker,
-    "tagpeers": nuswide.peers,
+    name: part
+    for module in _MODULES
+    for name, part in getattr(import_module(f"benchmarks.{module}"), "PARTS", {}).items()
 }
-PACKAGES = "akt-pmil clarabel cleanlab cvxpy mil milwrap numba numpy osqp sawmil scikit-learn scipy"
+PACKAGES = (
+    "akt-pmil clarabel cleanlab cvxpy h5py mil milwrap numba numpy osqp sawmil scikit-learn scipy "
+    "torch torchmil transformers"
+)
 FORMAT_VERSION = 1
 
 
@@ -70,7 +72,9 @@ def main() -> None:
             table = pd.DataFrame(in_new_process(PARTS[part]))
         except ModuleNotFoundError as error:
             parser.exit(1, f"{part} needs {error.name}: run `pip install --group peers`\n")
-        table.insert(2, "ratio", table.seconds / table.groupby("method").seconds.transform("first"))
+        if {"method", "seconds"} <= set(table) and "ratio" not in table:
+            first = table.groupby("method").seconds.transform("first")
+            table.insert(2, "ratio", table.seconds / first)
         cells = table.map(lambda x: float(f"{x:.6g}") if isinstance(x, float) else x)
         rows = cells.astype(object).fillna("").itertuples(index=False)
         write_csv(args.out / f"{part}.csv", list(table), rows)

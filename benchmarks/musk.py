@@ -143,3 +143,6 @@ def svc_loop(bags: list[Array], y: Array, C: float, precompute: bool) -> Scorer:
         if np.array_equal(guess, labels[free]):
             return scorer
         labels[free] = guess
+
+
+PARTS = {"smil": smil, "miles": miles, "misvm": misvm}

@@ -158,3 +158,6 @@ def milwrap(classifier: Any, Z: Array, y: Array, share: float) -> Any:
     upper = np.full_like(lower, BAG_SIZE + 1)
     learner = MilCountBasedMultiClassLearner(classifier)
     return learner.fit(positives + negatives, lower, upper, 2, max_iter=3, seed=0, debug=False)[0]
+
+
+PARTS = {"tagranker": tagranker, "tagpeers": peers}

@@ -42,3 +42,6 @@ def grow(method: str) -> list[Row]:
             }
         )
     return rows
+
+
+PARTS = {"scaling": low_rank_fits}

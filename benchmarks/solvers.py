@@ -65,3 +65,6 @@ def against_cvxpy(method: str, fast: Any, tasks: list[Task]) -> list[Row]:
         means = dict(zip(("seconds", "auc", "objective"), np.mean(results, axis=0), strict=True))
         rows.append({"method": method, "contender": name, **means})
     return rows
+
+
+PARTS = {"milcpb": milcpb, "aktmil": aktmil}

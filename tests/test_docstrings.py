@@ -10,12 +10,15 @@ from numpydoc.docscrape import NumpyDocString
 
 import akt_pmil
 
+# A command's docstring is its help. Kernels and solvers export to the estimators, not to users.
+INTERNAL = ("akt_pmil.cli", "akt_pmil.kernels", "akt_pmil.solvers")
+
 
 def public_objects():
     names = [module.name for module in pkgutil.walk_packages(akt_pmil.__path__, "akt_pmil.")]
     found = {}
     for name in ["akt_pmil", *names]:
-        if "._" in name or name.startswith("akt_pmil.cli"):  # a command's docstring is its help
+        if "._" in name or name.startswith(INTERNAL):
             continue
         module = importlib.import_module(name)
         for item in (getattr(module, item) for item in getattr(module, "__all__", [])):

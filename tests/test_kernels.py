@@ -3,8 +3,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from akt_pmil import MILCPB
-from akt_pmil._rbf import bag_similarity, mean_squared_distance, rbf, rbf_times
 from akt_pmil.bags import check_bags
+from akt_pmil.kernels import bag_similarity, mean_squared_distance, rbf, rbf_times
 
 
 @pytest.mark.parametrize("offset", [0, 1e6])
@@ -25,7 +25,7 @@ def test_blocked_kernels_equal_the_definition(gamma, offset):
 
 def test_a_factor_on_every_instance_is_the_kernel_plus_one():
     X = np.random.default_rng(0).normal(size=(40, 3))
-    space = MILCPB(gamma=0.5, n_components=99)._space(X)
+    space = MILCPB(gamma=0.5, n_components=99)._kernel_matrix(X)
     np.testing.assert_allclose(space.matrix @ space.matrix.T, rbf(X, X, 0.5) + 1, atol=1e-7)
     coef = np.arange(space.matrix.shape[1]) / 40
     np.testing.assert_allclose(space.primal_function(coef)(X), space.matrix @ coef, atol=1e-7)

@@ -5,12 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
-from akt_pmil._memory import check_fits
-from akt_pmil._rbf import mean_squared_distance, rbf_times
+from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
-from akt_pmil.kernels import COUNT, POSITIVE
-from akt_pmil.solvers._box import solve_boxes
+from akt_pmil.kernels import COUNT, POSITIVE, mean_squared_distance, rbf_times
+from akt_pmil.solvers import solve_boxes
 from akt_pmil.transfer._sources import (
     SOURCES,
     PreparedSources,

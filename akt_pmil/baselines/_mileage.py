@@ -12,8 +12,7 @@ from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
 from akt_pmil.kernels import COUNT, NON_NEGATIVE, POSITIVE
-from akt_pmil.solvers._cccp import solve_cccp
-from akt_pmil.solvers._hinge import HingeProblem, solve_hinge
+from akt_pmil.solvers import HingeProblem, solve_cccp, solve_hinge
 
 _LIMIT = 1e-3  # λ stays this far from 0 and 1, where the objective can be unbounded
 

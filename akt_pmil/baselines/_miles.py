@@ -6,12 +6,11 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
-from akt_pmil._memory import check_fits
-from akt_pmil._rbf import bag_similarity, rbf_times
+from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
-from akt_pmil.kernels import POSITIVE, KernelMixin, resolve_gamma
-from akt_pmil.solvers._one_norm import solve_one_norm_svm
+from akt_pmil.kernels import POSITIVE, KernelMixin, bag_similarity, rbf_times, resolve_gamma
+from akt_pmil.solvers import solve_one_norm_svm
 
 
 class PrototypeClassifier(WeightedBagClassifier):

@@ -11,8 +11,8 @@ from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
 from akt_pmil.baselines._svm import LARGE, InstanceSVM, PooledSVM, best_cut
-from akt_pmil.kernels import COUNT, NON_NEGATIVE, POSITIVE, KernelMixin, Space
-from akt_pmil.solvers._large import STRIDE, coarse_sample
+from akt_pmil.kernels import COUNT, NON_NEGATIVE, POSITIVE, KernelMatrix, KernelMixin
+from akt_pmil.solvers import STRIDE, coarse_sample
 
 
 @shared_docs
@@ -85,9 +85,9 @@ class SILSVM(KernelMixin, WeightedBagClassifier):
         self.random_state = random_state
 
     def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
-        self._solve(self._space(bags.X, self._n_copies), bags, y, self.C * weights)
+        self._solve(self._kernel_matrix(bags.X, self._n_copies), bags, y, self.C * weights)
 
-    def _solve(self, space: Space, bags: Bags, y: Array, costs: Array) -> Array:
+    def _solve(self, space: KernelMatrix, bags: Bags, y: Array, costs: Array) -> Array:
         """Fit, and return the coefficients in ``space``."""
         svm = InstanceSVM(space, bags.spread(costs))
         if (coef := self._coarse_start(space, bags, y, costs)) is not None:
@@ -98,7 +98,9 @@ class SILSVM(KernelMixin, WeightedBagClassifier):
         self.objective_ = svm.objective
         return svm.coef
 
-    def _coarse_start(self, space: Space, bags: Bags, y: Array, costs: Array) -> Array | None:
+    def _coarse_start(
+        self, space: KernelMatrix, bags: Bags, y: Array, costs: Array
+    ) -> Array | None:
         """Fit a sample of a large low-rank problem, whose weights are a good start."""
         if not space.factored or len(bags.X) <= LARGE or (sample := coarse_sample(y)) is None:
             return None
@@ -209,7 +211,7 @@ class InstanceMISVM(_Alternating):
     array([-1.,  1.])
     """
 
-    def _solve(self, space: Space, bags: Bags, y: Array, costs: Array) -> Array:
+    def _solve(self, space: KernelMatrix, bags: Bags, y: Array, costs: Array) -> Array:
         svm, labels = InstanceSVM(space, bags.spread(costs)), bags.spread(y)
         if (coef := self._coarse_start(space, bags, y, costs)) is not None:
             svm.start_from(coef)
@@ -280,7 +282,7 @@ class BagMISVM(_Alternating):
 
     _n_copies = 2
 
-    def _solve(self, space: Space, bags: Bags, y: Array, costs: Array) -> Array:
+    def _solve(self, space: KernelMatrix, bags: Bags, y: Array, costs: Array) -> Array:
         order = np.argsort(-y, kind="stable")
         offsets = np.append(0, np.cumsum(np.where(y > 0, 1, bags.sizes)[order]))
         pooled = PooledSVM(space, bags, y, costs[order], offsets)

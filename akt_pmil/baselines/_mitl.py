@@ -11,8 +11,7 @@ from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
 from akt_pmil.kernels import COUNT, POSITIVE
-from akt_pmil.solvers._cccp import solve_cccp
-from akt_pmil.solvers._hinge import HingeProblem, HingeResult, solve_hinge
+from akt_pmil.solvers import HingeProblem, HingeResult, solve_cccp, solve_hinge
 from akt_pmil.transfer._sources import (
     SOURCES,
     PreparedSources,

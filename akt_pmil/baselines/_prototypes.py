@@ -11,13 +11,18 @@ from sklearn.svm import LinearSVC
 from sklearn.utils import check_random_state
 
 from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
-from akt_pmil._memory import check_fits
-from akt_pmil._rbf import bag_similarity
-from akt_pmil._selection import negative_log_density
+from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
 from akt_pmil.baselines._miles import PrototypeClassifier
-from akt_pmil.kernels import COUNT, POSITIVE, KernelMixin, resolve_gamma
+from akt_pmil.kernels import (
+    COUNT,
+    POSITIVE,
+    KernelMixin,
+    bag_similarity,
+    negative_log_density,
+    resolve_gamma,
+)
 
 _CANDIDATES = 1024  # instances embedded at a time
 _CONSTRAINTS: Constraints = {

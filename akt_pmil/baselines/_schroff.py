@@ -9,12 +9,11 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.utils._param_validation import Interval
 
 from akt_pmil._base import BagClassifier, Constraints
-from akt_pmil._memory import check_fits
-from akt_pmil._rbf import rbf
+from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._svm import balanced_cut
-from akt_pmil.kernels import Space, resolve_gamma
-from akt_pmil.solvers._smo import solve_smo
+from akt_pmil.kernels import KernelMatrix, rbf, resolve_gamma
+from akt_pmil.solvers import solve_smo
 
 _GRIDS = ("gamma_scales", "Cs", "cost_ratios")
 _RECALL = 0.15
@@ -119,7 +118,7 @@ class SchroffRanker(BagClassifier):
             float(grid[index]) for grid, index in zip(grids, best, strict=True)
         )
 
-        space = Space(rbf(X, X, gammas[best[0]]), False, X, float(gammas[best[0]]))
+        space = KernelMatrix(rbf(X, X, gammas[best[0]]), False, X, float(gammas[best[0]]))
         result = solve_smo(space.matrix, signs, self.C_ * np.where(signs > 0, self.cost_ratio_, 1))
         self.dual_coef_ = result.coef
         self.threshold_ = balanced_cut(bags.max(result.scores), y, weights)

@@ -5,12 +5,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
-from akt_pmil._memory import check_fits
-from akt_pmil._set_kernel import set_kernel, set_norms
+from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
-from akt_pmil.kernels import POSITIVE, KernelMixin, Space, resolve_gamma
-from akt_pmil.solvers._smo import solve_smo
+from akt_pmil.kernels import (
+    POSITIVE,
+    KernelMatrix,
+    KernelMixin,
+    resolve_gamma,
+    set_kernel,
+    set_norms,
+)
+from akt_pmil.solvers import solve_smo
 
 
 @shared_docs
@@ -83,7 +89,7 @@ class SetKernelSVM(WeightedBagClassifier):
         gram /= np.outer(norms, norms)
         result = solve_smo(gram, y, self.C * weights)
         self.dual_coef_, self.intercept_ = result.coef, result.intercept
-        self._function_ = Space(gram, False, bags.X, gamma).function(
+        self._function_ = KernelMatrix(gram, False, bags.X, gamma).function(
             bags.spread(result.coef / norms), 0.0
         )
 

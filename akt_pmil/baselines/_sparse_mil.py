@@ -95,7 +95,7 @@ class SparseMIL(KernelMixin, WeightedBagClassifier):
         costs = np.concatenate([self.C * part / part.sum() for part in by_class])
         margins = np.ones(len(costs))
         margins[: len(by_class[0])] = 2 * (self.positive_share or 1 / bags.sizes[y > 0]) - 1
-        pooled = PooledSVM(self._space(bags.X, 2), bags, y, costs, margins=margins)
+        pooled = PooledSVM(self._kernel_matrix(bags.X, 2), bags, y, costs, margins=margins)
         self._solve(pooled)
         self._function_ = function = pooled.function()
         self.objective_ = pooled.svm.objective

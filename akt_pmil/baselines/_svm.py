@@ -6,10 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from akt_pmil.bags import Array, Bags
-from akt_pmil.kernels import InstanceFunction, Space
-from akt_pmil.solvers._hinge import HingeProblem, HingeResult, solve_hinge
-from akt_pmil.solvers._large import refine_hinge
-from akt_pmil.solvers._smo import solve_smo
+from akt_pmil.kernels import InstanceFunction, KernelMatrix
+from akt_pmil.solvers import HingeProblem, HingeResult, refine_hinge, solve_hinge, solve_smo
 
 # On a factor, the bias b is the weight of a constant feature. This constant makes its penalty
 # b²/20,000, so that both forms solve all but the same problem.
@@ -22,7 +20,7 @@ class InstanceSVM:
 
     def __init__(
         self,
-        space: Space,
+        space: KernelMatrix,
         costs: Array,
         offsets: Array | None = None,
         margins: Array | None = None,
@@ -67,7 +65,7 @@ class PooledSVM:
 
     def __init__(
         self,
-        space: Space,
+        space: KernelMatrix,
         bags: Bags,
         y: Array,
         costs: Array,
@@ -112,7 +110,7 @@ class PooledSVM:
         return _function(self.space, self.coef, self.svm.intercept)
 
 
-def _function(space: Space, coef: Array, intercept: float) -> InstanceFunction:
+def _function(space: KernelMatrix, coef: Array, intercept: float) -> InstanceFunction:
     if space.factored:
         return space.primal_function(np.append(coef[:-1], _CONSTANT * coef[-1]))
     return space.function(coef, intercept)

@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 from tqdm import tqdm
 from typer import Option, echo
 
-from akt_pmil._optional import require
+from akt_pmil._system import require
 from akt_pmil.bags import Array
 from akt_pmil.cli import _options as options
 from akt_pmil.cli._inputs import Reader, choose_columns, photo_settings, reserve

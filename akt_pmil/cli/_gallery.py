@@ -12,7 +12,7 @@ from joblib import parallel_config
 from PIL import Image
 from scipy.special import expit
 
-from akt_pmil._optional import require
+from akt_pmil._system import require
 from akt_pmil.bags import Array
 from akt_pmil.features._extractor import PhotoExtractor
 from akt_pmil.features._photo import Photo, load_photo, quiet_pillow

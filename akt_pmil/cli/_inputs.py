@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 from warnings import warn
 
-from akt_pmil._atomic import atomic_path
+from akt_pmil._system import atomic_path
 from akt_pmil.bags import BagData
 from akt_pmil.io._columns import quote
 from akt_pmil.io._read import read_file
-from akt_pmil.io._roles import Choice, Column
+from akt_pmil.io._roles import Column, ColumnOptions
 from akt_pmil.io._table import name_key
 
 
@@ -20,7 +20,7 @@ from akt_pmil.io._table import name_key
 class Reader:
     """How to read a table's columns, and how to turn a folder of photos into bags."""
 
-    choice: Choice
+    choice: ColumnOptions
     photos: dict[str, Any] | None
     jobs: int
 
@@ -44,8 +44,10 @@ class Reader:
         return replace(self, choice=replace(self.choice, lenient=True))
 
 
-def choose_columns(bag: str | None, label: str | None, ignore: Sequence[str] | None) -> Choice:
-    return Choice(
+def choose_columns(
+    bag: str | None, label: str | None, ignore: Sequence[str] | None
+) -> ColumnOptions:
+    return ColumnOptions(
         None if bag is None else _column(bag),
         None if label is None else _column(label),
         [_column(column) for column in ignore or ()],

@@ -9,7 +9,7 @@ from warnings import warn
 import numpy as np
 from scipy.ndimage import binary_erosion
 
-from akt_pmil._atomic import atomic_path
+from akt_pmil._system import atomic_path
 from akt_pmil.bags import Array, BagData
 from akt_pmil.features import PretrainedFeatures, RegionBags, find_photos, load_photo
 from akt_pmil.features._extractor import FEATURES_VERSION, PhotoExtractor

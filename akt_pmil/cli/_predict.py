@@ -12,14 +12,14 @@ from sklearn.pipeline import Pipeline
 from typer import Argument, Option, echo
 
 from akt_pmil._base import BagClassifier
-from akt_pmil._scaler import BagScaler
 from akt_pmil.bags import Array, BagData, check_bags
 from akt_pmil.cli import _options as options
 from akt_pmil.cli._fit import MODEL_FILE
 from akt_pmil.cli._inputs import Reader, align, choose_columns, reserve
 from akt_pmil.io._models import read_model
-from akt_pmil.io._roles import Choice
+from akt_pmil.io._roles import ColumnOptions
 from akt_pmil.io._table import print_csv, write_csv
+from akt_pmil.preprocessing import BagScaler
 
 
 def predict(
@@ -105,7 +105,7 @@ def _load(path: Path) -> tuple[list[BagScaler], Any, dict[str, Any]]:
     return scalers, classifier, notes
 
 
-def _as_in_training(choice: Choice, notes: dict[str, Any]) -> Choice:
+def _as_in_training(choice: ColumnOptions, notes: dict[str, Any]) -> ColumnOptions:
     """Look for the columns that were named to ``fit``, unless others are named now."""
     choice = replace(choice, features=notes.get("feature_names") or ())
     if choice.bag is not None or choice.label or choice.ignore:

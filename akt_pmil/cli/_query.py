@@ -7,11 +7,11 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from akt_pmil._text import tag_key
 from akt_pmil.bags import Array
 from akt_pmil.features._vectors import words_of
 from akt_pmil.io._tags import split_tags
 from akt_pmil.retrieval import tag_rank_score
+from akt_pmil.retrieval._tag_key import tag_key
 
 
 @dataclass(frozen=True)

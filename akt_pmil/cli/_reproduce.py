@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from akt_pmil._optional import require
+from akt_pmil._system import require
 
 
 class PairedParameters(TyperCommand):

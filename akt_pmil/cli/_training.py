@@ -10,12 +10,12 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from tqdm import tqdm
 
-from akt_pmil._scaler import BagScaler
 from akt_pmil.bags import Array, BagData
 from akt_pmil.cli._inputs import Reader, align
 from akt_pmil.cli._methods import METHODS, takes_sources
 from akt_pmil.io._grouping import label_key
 from akt_pmil.io._numbers import as_number
+from akt_pmil.preprocessing import BagScaler
 
 SourceBags = dict[str, tuple[list[Array], Array]]
 

@@ -12,8 +12,7 @@ from urllib.parse import quote
 
 from tqdm import tqdm
 
-from akt_pmil._cache import cache_folder
-from akt_pmil._optional import require
+from akt_pmil._system import cache_folder, require
 
 REGISTRY = Path(__file__).with_name("registry.txt.gz")
 

@@ -9,9 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from akt_pmil._atomic import atomic_path
-from akt_pmil._cache import cache_folder
-from akt_pmil._optional import require
+from akt_pmil._system import atomic_path, cache_folder, require
 from akt_pmil.bags import Array
 from akt_pmil.datasets._fetch import checksums, fetch
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from akt_pmil._optional import require
+from akt_pmil._system import require
 from akt_pmil.bags import Array
 from akt_pmil.datasets._nuswide import NUSWide, authors_lists
 

@@ -9,9 +9,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 
-from akt_pmil._photo_suffixes import PHOTO_SUFFIXES
 from akt_pmil.bags import Array
 from akt_pmil.datasets._fetch import checksums, fetch
+from akt_pmil.io._photo_suffixes import PHOTO_SUFFIXES
 
 _DESCRIPTORS = ("CM3x3", "HOG", "LBP")
 _JUDGEMENTS = ("good", "ok", "junk")

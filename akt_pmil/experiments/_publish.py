@@ -10,7 +10,7 @@ from pathlib import Path
 
 import nbformat
 
-from akt_pmil._atomic import atomic_path
+from akt_pmil._system import atomic_path
 from akt_pmil.experiments._settings import sources
 from akt_pmil.experiments._store import read_record, write_text
 

@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 from joblib import effective_n_jobs
 
-from akt_pmil._optional import require
+from akt_pmil._system import require
 from akt_pmil.experiments._account import Account, read_accounts
 from akt_pmil.experiments._book import build_book
 from akt_pmil.experiments._notebooks import assign_parameters, execute, find_notebooks

@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from akt_pmil._atomic import atomic_path
+from akt_pmil._system import atomic_path
 from akt_pmil.experiments._cells import Key, Row, digest, key_of, scalar
 
 FORMAT_VERSION = 1

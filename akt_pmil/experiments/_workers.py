@@ -16,7 +16,7 @@ import psutil
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from threadpoolctl import threadpool_limits
 
-from akt_pmil._optional import require
+from akt_pmil._system import require
 from akt_pmil.experiments._cells import Cell, Key, Row, describe, key_of
 from akt_pmil.experiments._settings import Settings
 from akt_pmil.experiments._store import Outcome, SavedCells, as_stored

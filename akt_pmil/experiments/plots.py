@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from akt_pmil._optional import require
+from akt_pmil._system import require
 
 require("myst_nb", "book")
 

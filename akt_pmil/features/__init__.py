@@ -1,6 +1,6 @@
 """Photos and tags to vectors and bags. Needs the ``images`` extra."""
 
-from akt_pmil._optional import require
+from akt_pmil._system import require
 
 for _module in ("PIL", "cv2", "pywt", "simplemma"):
     require(_module, "images")

@@ -13,8 +13,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils._param_validation import Interval
 from tqdm import tqdm
 
-from akt_pmil._atomic import atomic_path
-from akt_pmil._cache import cache_folder
+from akt_pmil._system import atomic_path, cache_folder
 from akt_pmil.bags import Array
 from akt_pmil.features._photo import Photo, load_photo
 

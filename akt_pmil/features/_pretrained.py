@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 from sklearn.utils._param_validation import Interval
 
-from akt_pmil._optional import require
+from akt_pmil._system import require
 from akt_pmil.bags import Array
 from akt_pmil.features._extractor import PhotoExtractor, stamp
 from akt_pmil.features._photo import Photo, load_photo

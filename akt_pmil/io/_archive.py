@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from akt_pmil._atomic import atomic_path
-from akt_pmil._memory import check_fits
+from akt_pmil._system import atomic_path, check_fits
 from akt_pmil.bags import Array
 from akt_pmil.io._table import PathLike
 

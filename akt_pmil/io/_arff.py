@@ -7,7 +7,7 @@ from pathlib import Path
 from akt_pmil.bags import BagData
 from akt_pmil.io._columns import Columns, quote
 from akt_pmil.io._grouping import group_rows
-from akt_pmil.io._roles import BAG_NAMES, LABEL_NAMES, Choice, with_defaults
+from akt_pmil.io._roles import BAG_NAMES, LABEL_NAMES, ColumnOptions, with_defaults
 from akt_pmil.io._table import Row, name_key, read_lines
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
@@ -18,7 +18,7 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _Lines = Iterator[tuple[int, str]]
 
 
-def read_arff(path: Path, choice: Choice) -> BagData:
+def read_arff(path: Path, choice: ColumnOptions) -> BagData:
     stripped = enumerate(map(str.strip, read_lines(path)), 1)
     lines = ((line, text) for line, text in stripped if text and not text.startswith("%"))
     outer, inner, position = _read_header(path, lines)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.dtypes import StringDType
 
-from akt_pmil._memory import check_fits
+from akt_pmil._system import check_fits
 from akt_pmil.bags import Array
 from akt_pmil.io._numbers import Notation
 from akt_pmil.io._table import Row

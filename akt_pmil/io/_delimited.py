@@ -14,11 +14,11 @@ from akt_pmil.bags import BagData
 from akt_pmil.io._columns import Columns
 from akt_pmil.io._grouping import group_rows
 from akt_pmil.io._numbers import as_number
-from akt_pmil.io._roles import BAG_NAMES, LABEL_NAMES, Choice, with_defaults
+from akt_pmil.io._roles import BAG_NAMES, LABEL_NAMES, ColumnOptions, with_defaults
 from akt_pmil.io._table import HEAD_ROWS, Row, name_key, read_lines, read_table
 
 
-def read_delimited(path: Path, choice: Choice) -> BagData:
+def read_delimited(path: Path, choice: ColumnOptions) -> BagData:
     table = read_table(path, lambda keys: _is_header(keys, choice))
     head = list(islice(table.rows, HEAD_ROWS))
     if not head:
@@ -40,7 +40,7 @@ def read_delimited(path: Path, choice: Choice) -> BagData:
     return group_rows(Columns.from_rows(str(path), names, rows, len(names or ()) or width), choice)
 
 
-def _is_header(keys: list[str], choice: Choice) -> bool:
+def _is_header(keys: list[str], choice: ColumnOptions) -> bool:
     """Recognise a header by its names, which may include numbers, such as wavelengths."""
     found = set(keys)
     named = isinstance(choice.bag, str) and name_key(choice.bag) in found

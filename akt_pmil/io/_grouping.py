@@ -9,14 +9,14 @@ import numpy as np
 from akt_pmil.bags import Array, BagData, Bags
 from akt_pmil.io._columns import Columns, quote
 from akt_pmil.io._numbers import as_number
-from akt_pmil.io._roles import HOW_TO_NAME, Choice, Roles, assign_roles
+from akt_pmil.io._roles import HOW_TO_NAME, ColumnOptions, Roles, assign_roles
 
 _LONGEST_NAME = 1_000  # characters in an id or a label
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f]")
 _MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 
 
-def group_rows(table: Columns, choice: Choice) -> BagData:
+def group_rows(table: Columns, choice: ColumnOptions) -> BagData:
     """Return the bags in the order of their first rows, each with its rows in their own order."""
     roles = assign_roles(table, choice)
     codes, ids = _ids(table, roles.bag)

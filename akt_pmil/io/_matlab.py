@@ -14,13 +14,13 @@ from scipy.io.matlab import MatReadError, loadmat
 from akt_pmil.bags import Array, BagData, check_instances
 from akt_pmil.io._columns import Columns
 from akt_pmil.io._grouping import group_rows
-from akt_pmil.io._roles import BAG_NAMES, LABEL_NAMES, Choice
+from akt_pmil.io._roles import BAG_NAMES, LABEL_NAMES, ColumnOptions
 from akt_pmil.io._table import name_key
 
 _FEATURE_NAMES = frozenset({"features", "x", "data", "instances"})
 
 
-def read_matlab(path: Path, choice: Choice) -> BagData:
+def read_matlab(path: Path, choice: ColumnOptions) -> BagData:
     variables = _load(path)
     try:
         table = _to_table(str(path), variables)

@@ -13,7 +13,7 @@ from akt_pmil.io._delimited import read_delimited
 from akt_pmil.io._grouping import group_rows
 from akt_pmil.io._matlab import read_matlab
 from akt_pmil.io._npz import read_npz
-from akt_pmil.io._roles import Choice
+from akt_pmil.io._roles import ColumnOptions
 from akt_pmil.io._svmlight import is_svmlight, read_svmlight
 from akt_pmil.io._table import HEAD_ROWS, PathLike, read_lines
 
@@ -68,13 +68,13 @@ def read_bags(
     (['a', 'b'], [1, 0], [[0.5], [3.0]])
     """
     ignore = [ignore_columns] if isinstance(ignore_columns, str | int) else ignore_columns
-    choice = Choice(bag_column, label_column, tuple(ignore))
+    choice = ColumnOptions(bag_column, label_column, tuple(ignore))
     if isinstance(source, pd.DataFrame):
         return group_rows(Columns.from_frame(source), choice)
     return read_file(Path(source), choice)
 
 
-def read_file(path: Path, choice: Choice) -> BagData:
+def read_file(path: Path, choice: ColumnOptions) -> BagData:
     suffix = path.suffix.lower()
     if suffix in _NOT_READ and path.exists():
         raise ValueError(f"{path} {_NOT_READ[suffix]}")

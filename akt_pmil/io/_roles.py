@@ -42,7 +42,7 @@ HOW_TO_NAME = (
 
 
 @dataclass(frozen=True)
-class Choice:
+class ColumnOptions:
     """What the caller says of the columns. ``label`` is False if there are no labels.
 
     If ``lenient``, a name that the table lacks is passed over. The names in ``features`` are
@@ -64,7 +64,7 @@ class Roles(NamedTuple):
     inferred: bool
 
 
-def assign_roles(table: Columns, choice: Choice) -> Roles:
+def assign_roles(table: Columns, choice: ColumnOptions) -> Roles:
     """Follow the caller's choice, then the header's names, then the values themselves."""
     ignored = {_locate(table, column, choice) for column in choice.ignore}
     bag = _locate(table, choice.bag, choice)
@@ -102,7 +102,7 @@ def assign_roles(table: Columns, choice: Choice) -> Roles:
     return Roles(bag, label, inside, features, inferred)
 
 
-def with_defaults(choice: Choice, bag: int, label: int | None) -> Choice:
+def with_defaults(choice: ColumnOptions, bag: int, label: int | None) -> ColumnOptions:
     """Fill in the columns that a format fixes."""
     return replace(
         choice,
@@ -111,7 +111,7 @@ def with_defaults(choice: Choice, bag: int, label: int | None) -> Choice:
     )
 
 
-def _locate(table: Columns, column: Column | None, choice: Choice) -> int | None:
+def _locate(table: Columns, column: Column | None, choice: ColumnOptions) -> int | None:
     width, names = len(table.values), list(table.names or ())
     if column is None:
         return None

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from numpy.dtypes import StringDType
 
-from akt_pmil._memory import check_fits
+from akt_pmil._system import check_fits
 from akt_pmil.bags import BagData
 from akt_pmil.io._columns import Columns, quote
 from akt_pmil.io._grouping import group_rows
-from akt_pmil.io._roles import Choice
+from akt_pmil.io._roles import ColumnOptions
 from akt_pmil.io._table import HEAD_ROWS, read_lines
 
 _START = re.compile(r"\s*[^\s:,;#]+:[^\s:,;]+:[^\s:,;]+\s+\d+:[^\s:]+(\s|$)")
@@ -24,7 +24,7 @@ def is_svmlight(path: Path) -> bool:
     return any(map(_START.match, islice(read_lines(path), HEAD_ROWS)))
 
 
-def read_svmlight(path: Path, choice: Choice) -> BagData:
+def read_svmlight(path: Path, choice: ColumnOptions) -> BagData:
     lines: list[int] = []
     heads, sizes, indices, values = [], [], array("q"), array("d")
     counts = None

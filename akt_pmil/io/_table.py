@@ -10,7 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from akt_pmil._atomic import atomic_path
+from akt_pmil._system import atomic_path
 
 PathLike = str | os.PathLike[str]
 

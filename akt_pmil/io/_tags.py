@@ -10,9 +10,9 @@ from typing import Any
 
 from PIL import ExifTags, IptcImagePlugin
 
-from akt_pmil._text import tag_key
 from akt_pmil.features._photo import open_photo
 from akt_pmil.io._table import PathLike, name_key, read_table
+from akt_pmil.retrieval._tag_key import tag_key
 
 # In order of preference, for a table that has several.
 _FILE_COLUMNS = (

@@ -13,10 +13,13 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
 from akt_pmil.bags import Array, Bags
 from akt_pmil.kernels import COUNT, NON_NEGATIVE, POSITIVE, KernelMixin
-from akt_pmil.solvers._cutting_plane import solve_cutting_plane
-from akt_pmil.solvers._label_kernels import LabelKernels
-from akt_pmil.solvers._label_search import FeasibleSet
-from akt_pmil.solvers._master import solve_master, solve_master_cvxpy
+from akt_pmil.solvers import (
+    FeasibleSet,
+    LabelKernels,
+    solve_cutting_plane,
+    solve_master,
+    solve_master_cvxpy,
+)
 
 
 class ConstrainedBagClassifier(KernelMixin, WeightedBagClassifier):
@@ -48,7 +51,7 @@ class ConstrainedBagClassifier(KernelMixin, WeightedBagClassifier):
         return np.maximum(np.ceil(self.sigma * sizes - 1e-9), 1).astype(np.int64)
 
     def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
-        space = self._space(bags.X, n_copies=1.2 if self.n_components else 6)
+        space = self._kernel_matrix(bags.X, n_copies=1.2 if self.n_components else 6)
         matrix, factored = space.matrix, space.factored
         if not factored:
             matrix += 1

@@ -9,8 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from akt_pmil._base import Constraints
-from akt_pmil._labels import binary_problems, check_labels
+from akt_pmil._base import Constraints, binary_problems, check_labels
 from akt_pmil.bags import Array, check_instances
 from akt_pmil.kernels import COUNT
 from akt_pmil.retrieval._milcpb import MILCPB

@@ -14,14 +14,13 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from akt_pmil._base import Constraints
-from akt_pmil._labels import check_labels
-from akt_pmil._memory import check_fits
+from akt_pmil._base import Constraints, check_labels
+from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, check_instances
 from akt_pmil.kernels import COUNT, POSITIVE, KernelMixin, resolve_gamma
 from akt_pmil.metrics import auc
 from akt_pmil.retrieval._tag_noise import log_odds
-from akt_pmil.solvers._ridge import RidgeResult, solve_ridge
+from akt_pmil.solvers import RidgeResult, solve_ridge
 
 _BLOCK = 512  # rows whose distances to the centres are held at once
 _LOCAL_LANDMARKS = 64

@@ -1,3 +1,40 @@
 """Solvers: arrays in, one result object out. Internal."""
 
-__all__: list[str] = []
+from akt_pmil.solvers._akt import AKTProblem, Mixture, solve_akt
+from akt_pmil.solvers._box import solve_boxes
+from akt_pmil.solvers._cccp import solve_cccp
+from akt_pmil.solvers._cutting_plane import solve_cutting_plane
+from akt_pmil.solvers._hinge import HingeProblem, HingeResult, solve_hinge, solve_hinge_cvxpy
+from akt_pmil.solvers._label_kernels import LabelKernels
+from akt_pmil.solvers._label_search import FeasibleSet
+from akt_pmil.solvers._large import STRIDE, coarse_sample, refine_hinge
+from akt_pmil.solvers._leave_one_out import solve_ridge_path
+from akt_pmil.solvers._master import solve_master, solve_master_cvxpy
+from akt_pmil.solvers._one_norm import solve_one_norm_svm
+from akt_pmil.solvers._ridge import RidgeResult, solve_ridge
+from akt_pmil.solvers._smo import solve_smo
+
+__all__ = [
+    "STRIDE",
+    "AKTProblem",
+    "FeasibleSet",
+    "HingeProblem",
+    "HingeResult",
+    "LabelKernels",
+    "Mixture",
+    "RidgeResult",
+    "coarse_sample",
+    "refine_hinge",
+    "solve_akt",
+    "solve_boxes",
+    "solve_cccp",
+    "solve_cutting_plane",
+    "solve_hinge",
+    "solve_hinge_cvxpy",
+    "solve_master",
+    "solve_master_cvxpy",
+    "solve_one_norm_svm",
+    "solve_ridge",
+    "solve_ridge_path",
+    "solve_smo",
+]

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from akt_pmil._memory import check_fits
+from akt_pmil._system import check_fits
 from akt_pmil.bags import Array
 
 _BLOCK_ROWS = 4096

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import nnls
 from sklearn.exceptions import ConvergenceWarning
 
-from akt_pmil._memory import check_fits
+from akt_pmil._system import check_fits
 from akt_pmil.bags import Array
 from akt_pmil.solvers._cvxpy import solve_stated
 from akt_pmil.solvers._label_kernels import LabelKernels

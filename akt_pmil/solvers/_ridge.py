@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import eigh
 
-from akt_pmil._rbf import rbf, rbf_times
 from akt_pmil.bags import Array
+from akt_pmil.kernels import rbf, rbf_times
 
 _BLOCK = 2048  # rows of the kernel matrix held at once
 _JITTER = 1e-6  # keeps the penalty positive definite when landmarks repeat

@@ -11,8 +11,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
 from akt_pmil.bags import Array, Bags
 from akt_pmil.kernels import COUNT, NON_NEGATIVE, POSITIVE
-from akt_pmil.solvers._akt import AKTProblem, Mixture, solve_akt
-from akt_pmil.solvers._hinge import solve_hinge, solve_hinge_cvxpy
+from akt_pmil.solvers import AKTProblem, Mixture, solve_akt, solve_hinge, solve_hinge_cvxpy
 from akt_pmil.transfer._sources import SOURCES, SourcesMixin, check_sources
 from akt_pmil.transfer._transfer_function import no_transfer, transfer_function
 

@@ -7,11 +7,17 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 from sklearn.covariance import ledoit_wolf_shrinkage
 
-from akt_pmil._memory import check_fits
-from akt_pmil._rbf import mean_squared_distance, rbf
-from akt_pmil._set_kernel import cross_set_kernel, set_kernel, set_norms
+from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, Bags
-from akt_pmil.kernels import InstanceFunction, nystroem
+from akt_pmil.kernels import (
+    InstanceFunction,
+    cross_set_kernel,
+    mean_squared_distance,
+    nystroem,
+    rbf,
+    set_kernel,
+    set_norms,
+)
 from akt_pmil.transfer._sources import PreparedSources, Source, once_per_sources
 
 # Chosen on development splits of COREL2000 and Corel-5k.

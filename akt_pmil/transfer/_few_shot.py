@@ -8,10 +8,10 @@ from scipy.special import softmax
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
-from akt_pmil._memory import check_fits
+from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, Bags
 from akt_pmil.kernels import NON_NEGATIVE, POSITIVE
-from akt_pmil.solvers._leave_one_out import solve_ridge_path
+from akt_pmil.solvers import solve_ridge_path
 from akt_pmil.transfer._bag_metric import informative_sources, plain_metric, transfer_metric
 from akt_pmil.transfer._sources import SOURCES, SourcesMixin, check_sources
 

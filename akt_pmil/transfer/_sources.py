@@ -8,10 +8,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from akt_pmil._labels import binary_problems, check_labels
-from akt_pmil._rbf import mean_squared_distance
-from akt_pmil._selection import negative_log_density
+from akt_pmil._base import binary_problems, check_labels
 from akt_pmil.bags import Array, Bags, check_bags
+from akt_pmil.kernels import mean_squared_distance, negative_log_density
 
 T = TypeVar("T")
 

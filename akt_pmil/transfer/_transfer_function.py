@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from akt_pmil._rbf import bag_similarity
 from akt_pmil.bags import Array, Bags
+from akt_pmil.kernels import bag_similarity
 from akt_pmil.transfer._sources import PreparedSources, once_per_sources
 
 _MAX_REFERENCE_BAGS = 2000  # enough for a mean and a deviation; more would cost quadratic time

@@ -5,10 +5,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 
-from akt_pmil._rbf import bag_similarity
 from akt_pmil.bags import check_bags
 from akt_pmil.baselines import ISMIL, MILES, MMMIL
 from akt_pmil.baselines._prototypes import _mixture_loss
+from akt_pmil.kernels import bag_similarity
 
 
 def embed(bags, prototypes, gamma=0.3):

@@ -176,7 +176,7 @@ def test_no_update_lowers_the_top_instances_share(problem):
 
 
 def test_set_kernel_svm_matches_libsvm_across_tiles(problem, monkeypatch):
-    monkeypatch.setattr("akt_pmil._set_kernel._TILE", 16)
+    monkeypatch.setattr("akt_pmil.kernels._set_kernel._TILE", 16)
     bags, y = problem
     S = np.array([[rbf_kernel(a, b, gamma=0.3).sum() for b in bags] for a in bags])
     S /= np.sqrt(np.outer(S.diagonal(), S.diagonal()))

@@ -10,7 +10,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 
 from akt_pmil import TagRanker, load_model, save_model
-from akt_pmil._memory import TooLargeError
+from akt_pmil._system import TooLargeError
 from akt_pmil.datasets import make_tagged
 from akt_pmil.retrieval._tag_noise import log_odds
 from akt_pmil.retrieval._tag_ranker import _cells

@@ -1,4 +1,4 @@
-"""Kernels, low-rank maps and fitted instance scorers. Internal."""
+"""A kernel on the training instances, exact or low-rank, and the functions fitted on it."""
 
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -8,11 +8,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from akt_pmil._memory import check_fits
-from akt_pmil._rbf import mean_squared_distance, rbf, rbf_times
+from akt_pmil._system import check_fits
 from akt_pmil.bags import Array
-
-__all__: list[str] = []
+from akt_pmil.kernels._rbf import mean_squared_distance, rbf, rbf_times
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -35,7 +33,7 @@ class InstanceFunction:
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
+class KernelMatrix:
     """Training instances under a kernel K.
 
     ``matrix`` is K itself or, if ``factored``, a Z with ``Z Z' = K + 1``: its last column is
@@ -94,11 +92,11 @@ class KernelMixin:
         "random_state": ["random_state"],
     }
 
-    def _space(self, X: Array, n_copies: float = 1) -> Space:
+    def _kernel_matrix(self, X: Array, n_copies: float = 1) -> KernelMatrix:
         """Build the space, if ``n_copies`` of its matrix fit in memory."""
         n_rows = len(X)
         if self.kernel == "linear":
-            return Space(np.column_stack([X, np.ones(n_rows)]), factored=True)
+            return KernelMatrix(np.column_stack([X, np.ones(n_rows)]), factored=True)
         gamma = resolve_gamma(self.gamma, X, self.gamma_scale)
         if self.n_components is None:
             check_fits(
@@ -106,7 +104,7 @@ class KernelMixin:
                 f"A fit on the {n_rows:,} by {n_rows:,} kernel matrix",
                 'Set n_components (such as 200) for a low-rank kernel, or kernel="linear".',
             )
-            return Space(rbf(X, X, gamma), False, X, gamma)
+            return KernelMatrix(rbf(X, X, gamma), False, X, gamma)
         rank = min(self.n_components, n_rows)
         check_fits(
             n_copies * n_rows * rank,
@@ -116,4 +114,4 @@ class KernelMixin:
         landmarks, projection = nystroem(X, rank, gamma, self.random_state)
         factor = rbf_times(X, landmarks, gamma, np.pad(projection, [(0, 0), (0, 1)]))
         factor[:, -1] = 1
-        return Space(factor, True, landmarks, gamma, projection)
+        return KernelMatrix(factor, True, landmarks, gamma, projection)

@@ -10,7 +10,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from akt_pmil._labels import binary_problems, check_labels, check_weights, weigh_classes
+from akt_pmil._base._labels import binary_problems, check_labels, check_weights, weigh_classes
 from akt_pmil.bags import Array, Bags, check_bags, check_instances
 
 Constraints = dict[str, list[Any]]

@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 from numba import njit
 
-from akt_pmil._rbf import rbf, slices
 from akt_pmil.bags import Array, Bags
+from akt_pmil.kernels._rbf import rbf, slices
 
 _TILE = 512  # instances along each side of one piece of the instance kernel
 

@@ -1,0 +1,34 @@
+"""Kernels, low-rank maps and fitted instance scorers. Internal."""
+
+from akt_pmil.kernels._density import negative_log_density
+from akt_pmil.kernels._matrix import (
+    COUNT,
+    NON_NEGATIVE,
+    POSITIVE,
+    InstanceFunction,
+    KernelMatrix,
+    KernelMixin,
+    nystroem,
+    resolve_gamma,
+)
+from akt_pmil.kernels._rbf import bag_similarity, mean_squared_distance, rbf, rbf_times
+from akt_pmil.kernels._set_kernel import cross_set_kernel, set_kernel, set_norms
+
+__all__ = [
+    "COUNT",
+    "NON_NEGATIVE",
+    "POSITIVE",
+    "InstanceFunction",
+    "KernelMatrix",
+    "KernelMixin",
+    "bag_similarity",
+    "cross_set_kernel",
+    "mean_squared_distance",
+    "negative_log_density",
+    "nystroem",
+    "rbf",
+    "rbf_times",
+    "resolve_gamma",
+    "set_kernel",
+    "set_norms",
+]

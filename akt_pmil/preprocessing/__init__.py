@@ -1,0 +1,5 @@
+"""Transformers of the instances of bags."""
+
+from akt_pmil.preprocessing._scaler import BagScaler
+
+__all__ = ["BagScaler"]
