@@ -36,10 +36,10 @@ lint: install
 # For maintainers: the only targets that change tracked files.
 chapters: install
 	$(RUN) akt_pmil reproduce $(NOTEBOOKS) --out "$(OUT)" --no-build
-	$(RUN) akt_pmil.experiments._publish "$(OUT)" chapters
+	$(RUN) akt_pmil.experiments.book._publish "$(OUT)" chapters
 
 publish: install
-	$(RUN) akt_pmil.experiments._publish "$(OUT)" results chapters
+	$(RUN) akt_pmil.experiments.book._publish "$(OUT)" results chapters
 
 install: $(INSTALLED)
 

@@ -20,7 +20,7 @@ sphinx:
     - sphinx.ext.autodoc
     - sphinx.ext.napoleon
     - sphinx-mathjax-offline
-    - akt_pmil.experiments._sphinx
+    - akt_pmil.experiments.book._sphinx
   recursive_update: true
   config:
     autodoc_default_options:

@@ -15,7 +15,7 @@ from sklearn.model_selection import ParameterGrid
 from akt_pmil import PMILCPB, TagRanker
 from akt_pmil.bags import Array
 from akt_pmil.datasets import NUSWide
-from akt_pmil.experiments.retrieval import load
+from akt_pmil.experiments.science.retrieval import load
 from akt_pmil.metrics import average_precision_at
 from benchmarks.measure import Row, peak_gb, timed
 

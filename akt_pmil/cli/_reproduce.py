@@ -69,7 +69,8 @@ def reproduce(
         typed[name] = typed_value
     for module in ("papermill", "jupyter_book"):
         require(module, "book")
-    from akt_pmil.experiments import _reproduce, _settings
+    from akt_pmil.experiments.book import _reproduce
+    from akt_pmil.experiments.runner import _settings
 
     settings = _settings.Settings(full=full, jobs=jobs or -1, scheduler=scheduler)
     if not _reproduce.reproduce(notebooks or [], typed, settings, out, build):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from akt_pmil.experiments._publish import first_figure
+from akt_pmil.experiments.book._publish import first_figure
 
 ROOT = Path(__file__).parents[2]
 README = (ROOT / "README.md").read_text("utf-8")

@@ -4,9 +4,9 @@ import nbformat
 import pytest
 import yaml
 
-from akt_pmil.experiments._publish import cell_sources
-from akt_pmil.experiments._settings import sources
-from akt_pmil.experiments._store import read_record, read_rows
+from akt_pmil.experiments.book._publish import cell_sources
+from akt_pmil.experiments.runner._settings import sources
+from akt_pmil.experiments.runner._store import read_record, read_rows
 
 ROOT = sources()
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))

@@ -4,9 +4,9 @@ import pytest
 from scipy.stats import ttest_rel
 
 from akt_pmil.bags import Bags
-from akt_pmil.experiments import _transfer_tasks as tasks
-from akt_pmil.experiments import scorecard, stats
-from akt_pmil.experiments._tag_methods import fit_on_tags
+from akt_pmil.experiments.science import _transfer_tasks as tasks
+from akt_pmil.experiments.science import scorecard, stats
+from akt_pmil.experiments.science._tag_methods import fit_on_tags
 
 
 def categories(overlapping):

@@ -16,8 +16,8 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from akt_pmil.cli import main
 from akt_pmil.experiments import run
-from akt_pmil.experiments._notebooks import parse_value
-from akt_pmil.experiments._publish import publish
+from akt_pmil.experiments.book._notebooks import parse_value
+from akt_pmil.experiments.book._publish import publish
 
 ROOT = Path(__file__).parents[2]
 RUN = """

@@ -7,10 +7,11 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from akt_pmil.datasets import DataNotAvailable
-from akt_pmil.experiments import _store, grid, run, seed
-from akt_pmil.experiments._account import read_accounts
-from akt_pmil.experiments._cells import difference, key_of
-from akt_pmil.experiments._store import as_stored, read_rows, write_rows
+from akt_pmil.experiments import grid, run, seed
+from akt_pmil.experiments.book._account import read_accounts
+from akt_pmil.experiments.runner import _store
+from akt_pmil.experiments.runner._cells import difference, key_of
+from akt_pmil.experiments.runner._store import as_stored, read_rows, write_rows
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 WORKER = """
 import sys, threading
-from akt_pmil.experiments._workers import _die_with
+from akt_pmil.experiments.runner._workers import _die_with
 _die_with(int(sys.argv[1]))
 threading.Event().wait()
 """

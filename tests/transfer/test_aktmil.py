@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from akt_pmil import AKTMIL, prepare_sources
 from akt_pmil.datasets import make_transfer_bags
-from akt_pmil.experiments._transfer_tasks import load_categories, make_task
+from akt_pmil.experiments.science._transfer_tasks import load_categories, make_task
 from akt_pmil.metrics import auc
 from akt_pmil.solvers._hinge import solve_hinge, solve_hinge_cvxpy
 

@@ -11,8 +11,8 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from akt_pmil import BagScaler, baselines, datasets
 from akt_pmil.bags import BagData, check_bags
 from akt_pmil.experiments import Experiment, grid, run, seed
-from akt_pmil.experiments._cells import Row
-from akt_pmil.experiments._choose import choose
+from akt_pmil.experiments.runner._cells import Row
+from akt_pmil.experiments.science._choose import choose
 from akt_pmil.metrics import auc
 
 __all__: list[str] = []

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import pandas as pd
 
-from akt_pmil.experiments import reranking, retrieval, transfer
-from akt_pmil.experiments.published import published
-from akt_pmil.experiments.stats import paired, spell, summarize, verdict
+from akt_pmil.experiments.science import reranking, retrieval, transfer
+from akt_pmil.experiments.science.published import published
+from akt_pmil.experiments.science.stats import paired, spell, summarize, verdict
 
 __all__: list[str] = []
 

@@ -17,9 +17,9 @@ from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from threadpoolctl import threadpool_limits
 
 from akt_pmil._system import require
-from akt_pmil.experiments._cells import Cell, Key, Row, describe, key_of
-from akt_pmil.experiments._settings import Settings
-from akt_pmil.experiments._store import Outcome, SavedCells, as_stored
+from akt_pmil.experiments.runner._cells import Cell, Key, Row, describe, key_of
+from akt_pmil.experiments.runner._settings import Settings
+from akt_pmil.experiments.runner._store import Outcome, SavedCells, as_stored
 
 Compute = Callable[..., list[Row]]
 
@@ -34,7 +34,7 @@ def compute_batches(
     """Compute and save every cell, yielding the size of each batch as it ends."""
     if settings.scheduler:
         require("distributed", "dask")
-        from akt_pmil.experiments._cluster import cluster
+        from akt_pmil.experiments.runner._cluster import cluster
 
         with cluster(settings.scheduler, data) as fetch:
             # The workers may be on other machines, so their cells are saved here.

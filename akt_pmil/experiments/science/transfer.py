@@ -12,9 +12,9 @@ from sklearn.model_selection import ParameterGrid, StratifiedKFold
 
 from akt_pmil import AKTMIL, FewShotMIL, baselines
 from akt_pmil.experiments import Experiment, grid, run, seed
-from akt_pmil.experiments._cells import Row
-from akt_pmil.experiments._choose import choose
-from akt_pmil.experiments._transfer_tasks import (
+from akt_pmil.experiments.runner._cells import Row
+from akt_pmil.experiments.science._choose import choose
+from akt_pmil.experiments.science._transfer_tasks import (
     FULL_TRAINING_SIZE,
     N_TARGETS,
     Categories,

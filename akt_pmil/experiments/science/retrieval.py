@@ -13,9 +13,9 @@ from akt_pmil import TagRanker, datasets
 from akt_pmil.bags import Array
 from akt_pmil.datasets._nuswide import NUSWide
 from akt_pmil.experiments import Experiment, grid, run, seed
-from akt_pmil.experiments._cells import Row
-from akt_pmil.experiments._choose import choose
-from akt_pmil.experiments._tag_methods import fit_on_tags
+from akt_pmil.experiments.runner._cells import Row
+from akt_pmil.experiments.science._choose import choose
+from akt_pmil.experiments.science._tag_methods import fit_on_tags
 from akt_pmil.metrics import average_precision_at, purity
 
 __all__: list[str] = []

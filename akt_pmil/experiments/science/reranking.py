@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from akt_pmil import TagRanker, datasets
 from akt_pmil.bags import Array
 from akt_pmil.experiments import Experiment, grid, run, seed
-from akt_pmil.experiments._cells import Row
-from akt_pmil.experiments._tag_methods import fit_on_tags
+from akt_pmil.experiments.runner._cells import Row
+from akt_pmil.experiments.science._tag_methods import fit_on_tags
 from akt_pmil.metrics import precision_at_recall
 
 __all__: list[str] = []

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from akt_pmil.experiments._account import Account, as_markdown, summary
-from akt_pmil.experiments._settings import sources
-from akt_pmil.experiments._store import write_text
+from akt_pmil.experiments.book._account import Account, as_markdown, summary
+from akt_pmil.experiments.runner._settings import sources
+from akt_pmil.experiments.runner._store import write_text
 
 
 def build_book(

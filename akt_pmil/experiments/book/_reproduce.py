@@ -14,11 +14,11 @@ import psutil
 from joblib import effective_n_jobs
 
 from akt_pmil._system import require
-from akt_pmil.experiments._account import Account, read_accounts
-from akt_pmil.experiments._book import build_book
-from akt_pmil.experiments._notebooks import assign_parameters, execute, find_notebooks
-from akt_pmil.experiments._settings import Settings
-from akt_pmil.experiments._store import SavedCells, write_rows
+from akt_pmil.experiments.book._account import Account, read_accounts
+from akt_pmil.experiments.book._book import build_book
+from akt_pmil.experiments.book._notebooks import assign_parameters, execute, find_notebooks
+from akt_pmil.experiments.runner._settings import Settings
+from akt_pmil.experiments.runner._store import SavedCells, write_rows
 
 
 def reproduce(
@@ -28,7 +28,7 @@ def reproduce(
     notebooks = assign_parameters(find_notebooks(names), typed)
     if settings.scheduler:
         require("distributed", "dask")
-        from akt_pmil.experiments._cluster import connect
+        from akt_pmil.experiments.runner._cluster import connect
 
         connect(settings.scheduler).close()
     folder = out.resolve() / "_build"

@@ -8,7 +8,7 @@ import numpy as np
 
 from akt_pmil import MILCPB, PMILCPB, baselines
 from akt_pmil.bags import Array
-from akt_pmil.experiments._choose import choose
+from akt_pmil.experiments.science._choose import choose
 from akt_pmil.retrieval._pmilcpb import consecutive_bags
 
 BAG_SIZE = 15

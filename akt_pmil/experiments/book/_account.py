@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from akt_pmil.experiments._cells import Key, describe
+from akt_pmil.experiments.runner._cells import Key, describe
 
 _SHOWN = 5  # differences, or kinds of warning, in the terminal
 

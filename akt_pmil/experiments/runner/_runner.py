@@ -18,10 +18,18 @@ import pandas as pd
 from filelock import FileLock
 from tqdm import tqdm
 
-from akt_pmil.experiments._cells import Cell, Experiment, Key, Row, describe, difference, key_of
-from akt_pmil.experiments._settings import Settings, sources
-from akt_pmil.experiments._store import Outcome, SavedCells, read_rows
-from akt_pmil.experiments._workers import compute_batches
+from akt_pmil.experiments.runner._cells import (
+    Cell,
+    Experiment,
+    Key,
+    Row,
+    describe,
+    difference,
+    key_of,
+)
+from akt_pmil.experiments.runner._settings import Settings, sources
+from akt_pmil.experiments.runner._store import Outcome, SavedCells, read_rows
+from akt_pmil.experiments.runner._workers import compute_batches
 
 logger = logging.getLogger(__name__)
 

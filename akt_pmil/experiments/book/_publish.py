@@ -1,6 +1,6 @@
 """For maintainers: copy a run's rows, its chapters and the README's figure into the book.
 
-Usage: python -m akt_pmil.experiments._publish OUT [results] [chapters]
+Usage: python -m akt_pmil.experiments.book._publish OUT [results] [chapters]
 """
 
 import sys
@@ -11,8 +11,8 @@ from pathlib import Path
 import nbformat
 
 from akt_pmil._system import atomic_path
-from akt_pmil.experiments._settings import sources
-from akt_pmil.experiments._store import read_record, write_text
+from akt_pmil.experiments.runner._settings import sources
+from akt_pmil.experiments.runner._store import read_record, write_text
 
 
 def publish(out: Path, kinds: Sequence[str]) -> list[Path]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from akt_pmil._system import atomic_path
-from akt_pmil.experiments._cells import Key, Row, digest, key_of, scalar
+from akt_pmil.experiments.runner._cells import Key, Row, digest, key_of, scalar
 
 FORMAT_VERSION = 1
 _PACKAGES = ("akt-pmil", "cvxpy", "numba", "numpy", "scikit-learn", "scipy")

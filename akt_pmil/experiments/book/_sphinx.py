@@ -8,7 +8,7 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.config import Config
 
-from akt_pmil.experiments._store import read_record
+from akt_pmil.experiments.runner._store import read_record
 
 _NOT_RUN = "This build recomputed no experiment: it shows the published rows."
 

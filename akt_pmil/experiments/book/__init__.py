@@ -1,0 +1,1 @@
+"""The book build: executing notebooks, drawing their charts, and publishing."""

@@ -1,0 +1,1 @@
+"""The runner: computing, saving and comparing the cells of an experiment."""

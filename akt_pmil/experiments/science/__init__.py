@@ -1,0 +1,1 @@
+"""The science: protocols, statistics and the verdicts on the papers' claims."""
