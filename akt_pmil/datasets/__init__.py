@@ -1,14 +1,16 @@
 """Real data sets, and seeded generators of synthetic ones.
 
-COREL2000 and the three benchmarks come with the ``data`` extra. The other sets are read from the
+COREL2000 and seven of the benchmarks come with the ``data`` extra. The other sets are read from the
 cache (``AKT_PMIL_CACHE``, or the user's cache folder) or from a local ``AKT_PMIL_MIRROR``, and
 nothing is downloaded unless ``download=True``.
 """
 
 from akt_pmil.datasets._benchmarks import load_benchmark, load_corel2000
+from akt_pmil.datasets._cifar10n import CIFAR10N, load_cifar10n
 from akt_pmil.datasets._fetch import DataNotAvailable
 from akt_pmil.datasets._nuswide import NUSWide, load_nuswide
 from akt_pmil.datasets._nuswide_official import load_nuswide_official
+from akt_pmil.datasets._nuswide_photos import NUSWidePhotos, load_nuswide_photos
 from akt_pmil.datasets._search_results import (
     JudgedPhotos,
     RankedResults,
@@ -19,19 +21,23 @@ from akt_pmil.datasets._synthetic import make_bags, make_tagged, make_transfer_b
 from akt_pmil.datasets._tagged import Corel5k, MIRFlickr, load_corel5k, load_mirflickr
 
 __all__ = [
+    "CIFAR10N",
     "Corel5k",
     "DataNotAvailable",
     "JudgedPhotos",
     "MIRFlickr",
     "NUSWide",
+    "NUSWidePhotos",
     "RankedResults",
     "load_benchmark",
+    "load_cifar10n",
     "load_corel5k",
     "load_corel2000",
     "load_div400",
     "load_mirflickr",
     "load_nuswide",
     "load_nuswide_official",
+    "load_nuswide_photos",
     "load_search_results",
     "make_bags",
     "make_tagged",

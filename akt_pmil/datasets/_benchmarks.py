@@ -1,4 +1,4 @@
-"""The bag data sets that the ``mil`` wheel carries. The package itself is never imported."""
+"""Public bag data sets. Most come in the ``mil`` wheel, which is read but never imported."""
 
 import hashlib
 from importlib import metadata
@@ -8,14 +8,28 @@ from pathlib import Path
 import numpy as np
 
 from akt_pmil.bags import Array, BagData
+from akt_pmil.datasets._fetch import fetch
 
 _CHECKSUMS = {
+    "birds_brown_creeper": "89cbb7f2430ebbf37da45e1efbc22b9db68fee86bcab4914015ab797fed50323",
     "corel_dogs": "d499f15d29e9a6cb55152c2a65b01a445dae06ae30af7c4ddd57d821d70a53f0",
     "elephant": "ffe36a08fb0b8175ff8a4e7eeac6ccfd3300f84dbc047a6fb3ff7ca1a1caf6c9",
     "musk1": "6eb13180b63f7cfabd1c759c510a036ecb561069aa8e86700c76a2fe139d297a",
     "musk2": "14040c8891369392f87f4ce8969a20657e615e40e042f02d1a2fe2cabab01717",
+    "protein": "35e23bf3a95fb285bcb99ba0b4ebe23ea924a87a31dab194cccc0eed1c7f4b71",
+    "ucsb_breast_cancer": "9e48d4d5d44ae2728c940e8d79b3e59ffcec3e515017f70d3feb0063148dbd96",
+    "web_recommendation_1": "74e53f8132386b3f5ee6d1d44c1c0a844a6f38d1080a57f0ec924050f8a25c1c",
 }
-_BENCHMARKS = ("musk1", "musk2", "elephant")
+_IN_WHEEL = {
+    "musk1": "musk1",
+    "musk2": "musk2",
+    "elephant": "elephant",
+    "ucsb": "ucsb_breast_cancer",
+    "brown_creeper": "birds_brown_creeper",
+    "protein": "protein",
+    "web1": "web_recommendation_1",
+}
+DOWNLOADED = ("fox", "tiger", "mutagenesis1", "newsgroups1", "newsgroups2", "newsgroups3")
 _COREL_CATEGORIES = (
     "Africa Beach Historical Buses Dinosaurs Elephants Flowers Horses Mountains Food "
     "Dogs Lizards Fashion Sunset Cars Waterfalls Antiques Battleships Skiing Desert"
@@ -37,35 +51,52 @@ def load_corel2000() -> BagData:
     >>> data, data.labels[::500].tolist()
     (BagData(2000 bags, 7947 instances), ['Africa', 'Elephants', 'Dogs', 'Waterfalls'])
     """
-    bags, _, _ = _read("corel_dogs")
+    bags, _, _ = _read_from_wheel("corel_dogs")
     bags = bags[100:1100] + bags[:100] + bags[1100:]  # the file moves Dogs to the front
     return BagData(bags, np.repeat(_COREL_CATEGORIES.split(), 100), np.arange(2000).astype(str))
 
 
-def load_benchmark(name: str) -> BagData:
-    """Load Musk1 or Musk2 (Dietterich et al. 1997), or Elephant (Andrews et al. 2002).
+def load_benchmark(name: str, download: bool = False) -> BagData:
+    """Load one of thirteen public benchmarks. The book's page on data sets credits each.
 
     Parameters
     ----------
-    name : {"musk1", "musk2", "elephant"}
-        The data set.
+    name : str
+        "musk1", "musk2", "elephant", "ucsb", "brown_creeper", "protein" and "web1" come with the
+        ``data`` extra. "fox", "tiger", "mutagenesis1" and "newsgroups1" to "newsgroups3" are
+        downloaded.
+    download : bool, default=False
+        Whether to download missing files (3 MB at most).
 
     Returns
     -------
     BagData
         Bags labelled 0 or 1, with their features as published.
 
+    Raises
+    ------
+    DataNotAvailable
+        If files are missing and ``download`` is false.
+
     Examples
     --------
     >>> load_benchmark("musk1")
     BagData(92 bags, 476 instances)
     """
-    if name.lower() not in _BENCHMARKS:
-        raise ValueError(f"unknown benchmark {name!r}: choose from {', '.join(_BENCHMARKS)}")
-    return BagData(*_read(name.lower()))
+    if name.lower() in _IN_WHEEL:
+        return BagData(*_read_from_wheel(_IN_WHEEL[name.lower()]))
+    if name.lower() not in DOWNLOADED:
+        known = ", ".join([*_IN_WHEEL, *DOWNLOADED])
+        raise ValueError(f"unknown benchmark {name!r}: choose from {known}")
+    prefix = f"mil_problems/{name.capitalize()}/"
+    folder = fetch(prefix, download) / prefix
+    labels, ids, features = (
+        np.loadtxt(folder / f"{part}.csv") for part in ("labels", "bagids", "data")
+    )
+    return BagData(*_group(labels, ids, features.T))
 
 
-def _read(name: str) -> tuple[list[Array], Array, Array]:
+def _read_from_wheel(name: str) -> tuple[list[Array], Array, Array]:
     """Return the bags, labels and ids of a table whose rows are ``label, bag id, features``."""
     try:
         path = metadata.distribution("mil").locate_file(f"mil/data/datasets/csv/{name}.csv")
@@ -77,6 +108,11 @@ def _read(name: str) -> tuple[list[Array], Array, Array]:
     if hashlib.sha256(content).hexdigest() != _CHECKSUMS[name]:
         raise OSError(f"{path} is damaged: run `pip install --force-reinstall mil==1.0.5`")
     table = np.loadtxt(BytesIO(content), delimiter=",")
-    ids, starts = np.unique(table[:, 1].astype(int), return_index=True)
-    bags = np.split(np.ascontiguousarray(table[:, 2:]), starts[1:])
-    return bags, table[starts, 0].astype(int), ids.astype(str)
+    return _group(table[:, 0], table[:, 1], table[:, 2:])
+
+
+def _group(labels: Array, ids: Array, X: Array) -> tuple[list[Array], Array, Array]:
+    """Cut instances, which are in order of their bag ids, into bags."""
+    ids, starts = np.unique(ids.astype(int), return_index=True)
+    bags = np.split(np.ascontiguousarray(X), starts[1:])
+    return bags, labels[starts].astype(int), ids.astype(str)

@@ -106,15 +106,19 @@ def authors_lists(download: bool) -> tuple[Array, list[Array]]:
         return train, [file[cell][:, 0].astype(int) - 1 for cell in file["pos_indices"][:, 0]]
 
 
-def _prepare(folder: Path) -> dict[str, Array]:
+def read_ground_truth(folder: Path) -> pd.DataFrame:
+    r"""Return the concepts of every image, by paths such as ``actor\0001_2124494179.jpg``."""
     labels = pd.concat(
         pd.read_csv(folder / name, index_col=0) > 0 for name in checksums("nuswide/labels/")
     )
+    return labels.rename(columns=_SWAPPED)[labels.columns]
+
+
+def _prepare(folder: Path) -> dict[str, Array]:
+    labels = read_ground_truth(folder)
     # The embedding's rows are in order of (folder, file name).
     images = sorted(tuple(path.split("\\")) for path in labels.index)
-    truth = labels.rename(columns=_SWAPPED).loc[
-        ["\\".join(image) for image in images], labels.columns
-    ]
+    truth = labels.loc[["\\".join(image) for image in images]]
     X = np.concatenate([np.load(folder / name) for name in checksums("nuswide/embeddings/")])
     # The embedding's author held out the first 30% of this shuffle.
     unseen = np.zeros(len(X), dtype=bool)

@@ -126,5 +126,5 @@ def test_a_missing_data_set_names_a_script_that_exists(name, cache, monkeypatch,
 def test_every_registered_file_has_an_address_at_a_fixed_commit(monkeypatch):
     monkeypatch.delenv("AKT_PMIL_MIRROR", raising=False)
     addresses = [_fetch.address(name) for name in _fetch.checksums("")]
-    assert len(set(addresses)) == 4999 + 3 + 5 * 61 + 3 + 2107 + 3
+    assert len(set(addresses)) == len(addresses) > 19_000
     assert all(len(url.split("/")[5]) == 40 and " " not in url for url in addresses)
