@@ -2,7 +2,8 @@
 
 from akt_pmil._system._atomic import atomic_path
 from akt_pmil._system._cache import cache_folder
+from akt_pmil._system._jit import compiled
 from akt_pmil._system._memory import TooLargeError, check_fits
 from akt_pmil._system._optional import require
 
-__all__ = ["TooLargeError", "atomic_path", "cache_folder", "check_fits", "require"]
+__all__ = ["TooLargeError", "atomic_path", "cache_folder", "check_fits", "compiled", "require"]

@@ -7,9 +7,9 @@ Each problem is ``min ½‖w‖² + Σ_i cost_i [1 − sign_i w·φ(x_i)]+``, wh
 import warnings
 
 import numpy as np
-from numba import njit
 from sklearn.exceptions import ConvergenceWarning
 
+from akt_pmil._system import compiled
 from akt_pmil.bags import Array
 
 
@@ -33,7 +33,7 @@ def solve_boxes(
     return margins
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _ascend(
     grams: Array, costs: Array, duals: Array, margins: Array, tol: float, max_iter: int
 ) -> float:

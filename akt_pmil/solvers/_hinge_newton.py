@@ -10,14 +10,14 @@ first part; setting ``a = b`` and raising s shrinks the second.
 """
 
 import numpy as np
-from numba import njit
 
+from akt_pmil._system import compiled
 from akt_pmil.bags import Array
 
 _BUFFER_ROWS = 2048
 
 
-@njit(cache=True)
+@compiled()
 def augmented_lagrangian(
     Z: Array,
     y: Array,
@@ -73,7 +73,7 @@ def augmented_lagrangian(
     return objective, gap
 
 
-@njit(cache=True)
+@compiled()
 def _project(
     center: Array,
     residuals: Array,
@@ -103,7 +103,7 @@ def _project(
                 break
 
 
-@njit(cache=True)
+@compiled()
 def _loss(residuals: Array, costs: Array, offsets: Array) -> float:
     loss = 0.0
     for group in range(len(costs)):
@@ -114,7 +114,7 @@ def _loss(residuals: Array, costs: Array, offsets: Array) -> float:
     return loss
 
 
-@njit(cache=True)
+@compiled()
 def _combine(Z: Array, y: Array, dual: Array) -> Array:
     total = np.zeros(Z.shape[1])
     for row in range(len(Z)):
@@ -125,7 +125,7 @@ def _combine(Z: Array, y: Array, dual: Array) -> Array:
     return total
 
 
-@njit(cache=True)
+@compiled()
 def _newton_direction(
     Z: Array,
     y: Array,
@@ -172,12 +172,12 @@ def _newton_direction(
     return np.dot(_solve_shifted(np.dot(M, M.T), np.dot(M, gradient)), M) - gradient  # Woodbury
 
 
-@njit(cache=True)
+@compiled()
 def _add_gram(total: Array, M: Array) -> Array:
     return np.dot(M.T, M) + total if len(total) else np.dot(M.T, M)
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _solve_shifted(gram: Array, target: Array) -> Array:
     """Solve ``(I + gram) x = target`` by Cholesky's method, overwriting ``gram``."""
     x = target.copy()

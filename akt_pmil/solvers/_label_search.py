@@ -10,8 +10,8 @@ from itertools import accumulate
 from math import comb
 
 import numpy as np
-from numba import njit
 
+from akt_pmil._system import compiled
 from akt_pmil.bags import Array
 from akt_pmil.solvers._label_kernels import LabelKernels
 
@@ -68,7 +68,7 @@ def _few_patterns(size: int, max_flips: int) -> bool:
     return size <= _MAX_ENUMERATED_SIZE and all(count <= _MAX_PATTERNS for count in counts)
 
 
-@njit(cache=True)
+@compiled()
 def _sweep(
     matrix: Array,
     factored: bool,
@@ -107,7 +107,7 @@ def _sweep(
                     state[column] += change * rows[i, column]
 
 
-@njit(cache=True)
+@compiled()
 def _best_flips(H: Array, pull: Array, flipped: Array, max_flips: int, least_gain: float) -> Array:
     """Visit every set of at most ``max_flips`` flips, depth first; a tie keeps ``flipped``.
 

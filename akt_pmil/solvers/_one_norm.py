@@ -11,9 +11,9 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from sklearn.exceptions import ConvergenceWarning
 
+from akt_pmil._system import compiled
 from akt_pmil.bags import Array
 from akt_pmil.solvers._large import STRIDE, coarse_sample, near_margin
 from akt_pmil.solvers._smo import balance
@@ -130,7 +130,7 @@ def _make_feasible(duals: Array, Z: Array, signs: Array, costs: Array) -> Array:
     return duals / max(1, np.abs((signs * duals) @ Z).max())
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _pivot(
     tableau: Array,
     basic: Array,

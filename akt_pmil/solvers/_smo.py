@@ -13,9 +13,9 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from sklearn.exceptions import ConvergenceWarning
 
+from akt_pmil._system import compiled
 from akt_pmil.bags import Array
 
 _FLAT = 1e-12  # least curvature along a pair, for rows that coincide
@@ -107,7 +107,7 @@ def _make_feasible(coef: Array, signs: Array, costs: Array, groups: Array) -> Ar
     return signs * balance(duals, signs)
 
 
-@njit(cache=True)
+@compiled()
 def _descend(
     gram: Array,
     signs: Array,
@@ -171,7 +171,7 @@ def _descend(
     return n_iter
 
 
-@njit(cache=True)
+@compiled()
 def _step_pairs(
     gram: Array,
     rows: Array,
