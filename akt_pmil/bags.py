@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -25,14 +26,22 @@ class BagData:
     ----------
     bags : list of ndarray of shape (n_instances, n_features)
         The bags.
-    labels : ndarray of shape (n_bags,) or None
-        One label for each bag, if known.
+    labels : ndarray of shape (n_bags,) or (n_bags, n_labels), or None
+        The label of each bag, or its several labels, if known.
     ids : ndarray of str of shape (n_bags,)
         The name of each bag.
     instance_labels : list of ndarray of shape (n_instances,) or None
         The labels inside each bag, if known.
     feature_names : tuple of str or None
         The name of each feature, if known.
+    groups : ndarray of str of shape (n_bags,) or None
+        The patient, scaffold or site of each bag. Bags of one group belong in the same fold.
+    coords : list of ndarray of shape (n_instances, 2) or None
+        The position ``(x, y)`` of each instance, if known.
+    folds : ndarray of str of shape (n_bags,) or None
+        The fold of each bag in a fixed split.
+    label_names : tuple of str or None
+        The name of each column of ``labels``, if there are several.
     """
 
     bags: list[Array]
@@ -40,6 +49,10 @@ class BagData:
     ids: Array
     instance_labels: list[Array] | None = None
     feature_names: tuple[str, ...] | None = None
+    groups: Array | None = None
+    coords: list[Array] | None = None
+    folds: Array | None = None
+    label_names: tuple[str, ...] | None = None
 
     def __repr__(self) -> str:
         return f"BagData({len(self.bags)} bags, {sum(map(len, self.bags))} instances)"
@@ -113,11 +126,19 @@ class Bags:
         return Bags(np.column_stack([self.X, np.ones(len(self.X))]), self.offsets)
 
 
-def check_bags(bags: Any, n_features: int | None = None) -> Bags:
-    """Pack a sequence of bags as float64, naming the first bag that is unusable."""
+def check_bags(
+    bags: Any, n_features: int | None = None, *, keep_float32: bool = False, copy: bool = True
+) -> Bags:
+    """Pack a sequence of bags as float64, naming the first bag that is unusable.
+
+    With ``keep_float32``, bags that are all float32 stay so. Without ``copy``, bags that are
+    consecutive rows of one matrix, as ``read_bags`` gives them, share its memory: do not write
+    to the result.
+    """
     if isinstance(bags, Bags):
         _check_width(bags.X, n_features, "bag 0", "the model was fitted on")
-        return bags
+        convert = bags.X.dtype == np.float32 and not keep_float32
+        return Bags(bags.X.astype(np.float64), bags.offsets) if convert else bags
     if isinstance(bags, str | Mapping) or not hasattr(bags, "__iter__"):
         raise ValueError(f"bags must be a sequence of 2-d arrays, not {type(bags).__name__}")
     if getattr(bags, "ndim", None) == 2:
@@ -133,8 +154,13 @@ def check_bags(bags: Any, n_features: int | None = None) -> Bags:
     reference = "bag 0 has" if n_features is None else "the model was fitted on"
     for index, matrix in enumerate(matrices):
         _check_width(matrix, n_features or matrices[0].shape[1], f"bag {index}", reference)
-    packed = Bags.from_sizes(np.concatenate(matrices), [len(matrix) for matrix in matrices])
-    packed = Bags(np.ascontiguousarray(packed.X), packed.offsets)
+    single = keep_float32 and all(matrix.dtype == np.float32 for matrix in matrices)
+    dtype = np.float32 if single else np.float64
+    sizes = [len(matrix) for matrix in matrices]
+    X = None if copy else _shared_rows(matrices)
+    if X is None or X.dtype != dtype:
+        X = np.concatenate(matrices, out=np.empty((sum(sizes), matrices[0].shape[1]), dtype))
+    packed = Bags.from_sizes(X, sizes)
     if (row := _first_unusable_row(packed.X)) is not None:
         index = int(np.searchsorted(packed.offsets, row, "right")) - 1
         raise ValueError(f"bag {index} {_UNUSABLE} (instance {row - packed.offsets[index]})")
@@ -144,7 +170,7 @@ def check_bags(bags: Any, n_features: int | None = None) -> Bags:
 def check_instances(X: Any, n_features: int | None = None) -> Array:
     """Return one row for each instance as float64."""
     _check_dense_size([X])
-    matrix = np.ascontiguousarray(_as_matrix(X, "X"))
+    matrix = np.ascontiguousarray(_as_matrix(X, "X"), np.float64)
     _check_width(matrix, n_features, "X", "the model was fitted on")
     if (row := _first_unusable_row(matrix)) is not None:
         raise ValueError(f"row {row} of X {_UNUSABLE}")
@@ -156,9 +182,24 @@ _UNUSABLE = "contains NaN, infinity or a value beyond 1e100"
 
 def _first_unusable_row(X: Array) -> int | None:
     # Beyond 1e100, sums of squared distances overflow. NaN fails every comparison.
-    if X.min() > -1e100 and X.max() < 1e100:
+    limit = np.float64(1e100)
+    if X.min() > -limit and X.max() < limit:
         return None
-    return int(np.argmin((np.abs(X) < 1e100).all(axis=1)))
+    return int(np.argmin((X.min(axis=1) > -limit) & (X.max(axis=1) < limit)))
+
+
+def _shared_rows(matrices: list[Array]) -> Array | None:
+    """Return the matrices as one view, if they follow each other in the memory of one array."""
+    first = matrices[0]
+    address = first.ctypes.data
+    for matrix in matrices:
+        same_array = matrix.base is first.base and first.base is not None
+        same_layout = matrix.flags.c_contiguous and matrix.dtype == first.dtype
+        if not (same_array and same_layout and matrix.ctypes.data == address):
+            return None
+        address += matrix.nbytes
+    shape = sum(map(len, matrices)), first.shape[1]
+    return as_strided(first, shape, (shape[1] * first.itemsize, first.itemsize))
 
 
 def _check_dense_size(items: list[Any]) -> None:
@@ -173,9 +214,10 @@ def _check_dense_size(items: list[Any]) -> None:
 def _as_matrix(values: Any, name: str) -> Array:
     try:
         matrix = np.asarray(values.toarray() if sparse.issparse(values) else values)
-        matrix = matrix.astype(
-            np.float64, "K", "safe" if matrix.dtype.kind == "c" else "unsafe", copy=False
-        )
+        if matrix.dtype != np.float32:
+            matrix = matrix.astype(
+                np.float64, "K", "safe" if matrix.dtype.kind == "c" else "unsafe", copy=False
+            )
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} is not a table of real numbers: {error}") from None
     if matrix.size == 0:

@@ -11,7 +11,7 @@ from numpy.dtypes import StringDType
 from akt_pmil._system import check_fits
 from akt_pmil.bags import Array
 from akt_pmil.io._numbers import Notation
-from akt_pmil.io._table import Row
+from akt_pmil.io._table import Row, quote
 
 _CELLS_PER_CHUNK = 200_000
 
@@ -105,10 +105,6 @@ class Columns:
         elif "," in cell:
             fault += " (write it with a decimal point and no thousands separator)"
         raise ValueError(f"{self.where(row)}: the feature in the {self.title(column)} {fault}")
-
-
-def quote(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def _from_series(series: pd.Series) -> Array:

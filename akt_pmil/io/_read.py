@@ -74,7 +74,17 @@ def read_bags(
     return read_file(Path(source), choice)
 
 
-def read_file(path: Path, choice: ColumnOptions) -> BagData:
+def files_read(path: Path, labels: Path | None = None) -> list[Path]:
+    """List every file that reading ``path`` may open, so that no output replaces one."""
+    found = [path, *filter(None, [labels])]
+    if path.is_dir():
+        return found + [file for file in path.rglob("*") if file.is_file()]
+    if path.suffix.lower() in (".names", ".data"):
+        found += [path.with_suffix(".names"), path.with_suffix(".data")]
+    return found
+
+
+def read_file(path: Path, choice: ColumnOptions, labels: Path | None = None) -> BagData:
     suffix = path.suffix.lower()
     if suffix in _NOT_READ and path.exists():
         raise ValueError(f"{path} {_NOT_READ[suffix]}")

@@ -50,10 +50,12 @@ class ColumnOptions:
     """
 
     bag: Column | None = None
-    label: Column | None = None
+    label: Column | Sequence[Column] | None = None
     ignore: Sequence[Column] = ()
     lenient: bool = False
-    features: Sequence[str] = ()
+    features: Sequence[Column] = ()
+    group: Column | None = None
+    fold: Column | None = None
 
 
 class Roles(NamedTuple):

@@ -40,6 +40,17 @@ def name_key(name: object) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
+def quote(text: str) -> str:
+    """Quote a cell for a message, cutting a long one short."""
+    return repr(text if len(text) <= 100 else text[:97] + "...")
+
+
+def listing(names: Sequence[str], shown: int = 5) -> str:
+    """Quote the first few names for a message, and count the rest."""
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(quote(str(name)) for name in names[:shown]) + more
+
+
 def read_lines(path: PathLike) -> Iterator[str]:
     """Yield the lines of a UTF-8 file, with accents in their composed form."""
     try:
