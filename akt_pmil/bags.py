@@ -139,21 +139,7 @@ def check_bags(
         _check_width(bags.X, n_features, "bag 0", "the model was fitted on")
         convert = bags.X.dtype == np.float32 and not keep_float32
         return Bags(bags.X.astype(np.float64), bags.offsets) if convert else bags
-    if isinstance(bags, str | Mapping) or not hasattr(bags, "__iter__"):
-        raise ValueError(f"bags must be a sequence of 2-d arrays, not {type(bags).__name__}")
-    if getattr(bags, "ndim", None) == 2:
-        raise ValueError(
-            "expected a sequence of bags, each (n_instances, n_features), but got one 2-d table: "
-            "use [X] for one bag, X[:, None, :] for bags of one, or read_bags for a long table"
-        )
-    items = list(bags)
-    if not items:
-        raise ValueError("there are no bags")
-    _check_dense_size(items)
-    matrices = [_as_matrix(bag, f"bag {index}") for index, bag in enumerate(items)]
-    reference = "bag 0 has" if n_features is None else "the model was fitted on"
-    for index, matrix in enumerate(matrices):
-        _check_width(matrix, n_features or matrices[0].shape[1], f"bag {index}", reference)
+    matrices = _as_matrices(bags, n_features, keep_sparse=False)
     single = keep_float32 and all(matrix.dtype == np.float32 for matrix in matrices)
     dtype = np.float32 if single else np.float64
     sizes = [len(matrix) for matrix in matrices]
@@ -165,6 +151,15 @@ def check_bags(
         index = int(np.searchsorted(packed.offsets, row, "right")) - 1
         raise ValueError(f"bag {index} {_UNUSABLE} (instance {row - packed.offsets[index]})")
     return packed
+
+
+def check_bag_list(bags: Any, n_features: int | None = None) -> list[Any]:
+    """Check bags without packing them: float32 stays float32, and sparse bags stay sparse."""
+    matrices = _as_matrices(bags, n_features, keep_sparse=True)
+    for index, matrix in enumerate(matrices):
+        if (row := _first_unusable_row(matrix)) is not None:
+            raise ValueError(f"bag {index} {_UNUSABLE} (instance {row})")
+    return matrices
 
 
 def check_instances(X: Any, n_features: int | None = None) -> Array:
@@ -180,12 +175,33 @@ def check_instances(X: Any, n_features: int | None = None) -> Array:
 _UNUSABLE = "contains NaN, infinity or a value beyond 1e100"
 
 
-def _first_unusable_row(X: Array) -> int | None:
+def _as_matrices(bags: Any, n_features: int | None, keep_sparse: bool) -> list[Any]:
+    if isinstance(bags, str | Mapping) or not hasattr(bags, "__iter__"):
+        raise ValueError(f"bags must be a sequence of 2-d arrays, not {type(bags).__name__}")
+    if getattr(bags, "ndim", None) == 2:
+        raise ValueError(
+            "expected a sequence of bags, each (n_instances, n_features), but got one 2-d table: "
+            "use [X] for one bag, X[:, None, :] for bags of one, or read_bags for a long table"
+        )
+    items = list(bags)
+    if not items:
+        raise ValueError("there are no bags")
+    if not keep_sparse:
+        _check_dense_size(items)
+    matrices = [_as_matrix(bag, f"bag {index}", keep_sparse) for index, bag in enumerate(items)]
+    reference = "bag 0 has" if n_features is None else "the model was fitted on"
+    for index, matrix in enumerate(matrices):
+        _check_width(matrix, n_features or matrices[0].shape[1], f"bag {index}", reference)
+    return matrices
+
+
+def _first_unusable_row(X: Any) -> int | None:
     # Beyond 1e100, sums of squared distances overflow. NaN fails every comparison.
     limit = np.float64(1e100)
     if X.min() > -limit and X.max() < limit:
         return None
-    return int(np.argmin((X.min(axis=1) > -limit) & (X.max(axis=1) < limit)))
+    largest = abs(X).max(axis=1).toarray() if sparse.issparse(X) else np.abs(X).max(axis=1)
+    return int(np.argmin(largest < limit))
 
 
 def _shared_rows(matrices: list[Array]) -> Array | None:
@@ -211,16 +227,19 @@ def _check_dense_size(items: list[Any]) -> None:
     )
 
 
-def _as_matrix(values: Any, name: str) -> Array:
+def _as_matrix(values: Any, name: str, keep_sparse: bool = False) -> Any:
+    matrix: Any
     try:
-        matrix = np.asarray(values.toarray() if sparse.issparse(values) else values)
+        if sparse.issparse(values):
+            matrix = sparse.csr_array(values) if keep_sparse else values.toarray()
+        else:
+            matrix = np.asarray(values)
         if matrix.dtype != np.float32:
-            matrix = matrix.astype(
-                np.float64, "K", "safe" if matrix.dtype.kind == "c" else "unsafe", copy=False
-            )
+            casting = "safe" if matrix.dtype.kind == "c" else "unsafe"
+            matrix = matrix.astype(np.float64, casting=casting, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} is not a table of real numbers: {error}") from None
-    if matrix.size == 0:
+    if 0 in matrix.shape:
         raise ValueError(f"{name} is empty: it needs at least one instance and one feature")
     if matrix.ndim != 2:
         raise ValueError(f"{name} must have shape (n_instances, n_features), not {matrix.shape}")
