@@ -12,6 +12,7 @@ import typer
 from akt_pmil.cli._evaluate import evaluate
 from akt_pmil.cli._features import features
 from akt_pmil.cli._fit import fit
+from akt_pmil.cli._options import Command
 from akt_pmil.cli._predict import predict
 from akt_pmil.cli._reproduce import PairedParameters, reproduce
 from akt_pmil.cli._search import search
@@ -23,11 +24,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(evaluate)
-app.command()(fit)
-app.command()(predict)
-app.command()(features)
-app.command()(search)
+for command in (evaluate, fit, predict, features, search):
+    app.command(cls=Command)(command)
 app.command(cls=PairedParameters)(reproduce)
 
 

@@ -1,9 +1,35 @@
-"""The options that ``evaluate``, ``fit`` and ``predict`` share."""
+"""The options that the commands share."""
 
+from copy import copy
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
+from typer.core import TyperCommand, TyperOption
+
+
+class Command(TyperCommand):
+    """Refuses two values for an option that takes one, of which Typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        single = [copy(x) for x in self.params if isinstance(x, TyperOption) and not x.multiple]
+        names = {option.name for option in single}
+        # A copy of the command in which every option repeats collects all the values.
+        collector = copy(self)
+        collector.params = [*single, *(x for x in self.params if x.name not in names)]
+        for option in single:
+            option.multiple = True
+        given, _, _ = collector.make_parser(ctx).parse_args(list(args))
+        for option in single:
+            if len(values := dict.fromkeys(given.get(str(option.name), ()))) > 1:
+                if option.secondary_opts:
+                    raise ValueError(
+                        f"give {option.opts[0]} or {option.secondary_opts[0]}, not both"
+                    )
+                raise ValueError(
+                    f"{option.opts[0]} takes one value, but got {' and '.join(values)}"
+                )
+        return super().parse_args(ctx, args)
 
 
 def _not_zero(jobs: int) -> int:

@@ -1,0 +1,87 @@
+"""The outputs of a command: written all or none, and never over a file that it reads."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from typer import echo
+
+
+class Outputs(ExitStack):
+    """Hands out scratch paths, which take their places only if the ``with`` block ends well.
+
+    An output that was not asked for is None, and so is its scratch path.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._inputs: list[Path] = []
+        self._targets: list[Path] = []
+        self._folders: dict[Path, Path] = {}
+
+    def protect(self, paths: Iterable[Path | None]) -> None:
+        """Name files that the command reads, before or after its outputs."""
+        self._inputs += filter(None, paths)
+        self._check()
+
+    def file(self, path: Path | None) -> Any:
+        """Return the scratch file for ``path``."""
+        from akt_pmil._system import atomic_path
+
+        if path is None:
+            return None
+        self._check(path)
+        return self.enter_context(atomic_path(path))
+
+    def folder(self, path: Path | None) -> Any:
+        """Return a scratch folder, whose files join those in ``path``."""
+        if path is None:
+            return None
+        nearest = next(folder for folder in (path, *path.parents) if folder.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise ValueError(f"cannot write in {path}: {nearest} is a file, or is read-only")
+        scratch = Path(self.enter_context(TemporaryDirectory()))
+
+        self._folders[scratch] = path
+        return scratch
+
+    def report(self, message: str) -> None:
+        """Print a message, on standard error if an output has taken standard output."""
+        echo(message, err=any(map(_is_standard_output, self._targets)))
+
+    def __exit__(self, *error: Any) -> Any:
+        # Folders come first, so that a clash in one still discards every other output.
+        if error[0] is None:
+            with self.pop_all() as stack:
+                self._stage_folders(stack)
+        return super().__exit__(*error)
+
+    def _stage_folders(self, stack: ExitStack) -> None:
+        from akt_pmil._system import atomic_path
+
+        targets = {
+            file: folder / file.relative_to(scratch)
+            for scratch, folder in self._folders.items()
+            for file in sorted(scratch.rglob("*"))
+            if file.is_file()
+        }
+        self._check(*targets.values())
+        for file, target in targets.items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, stack.enter_context(atomic_path(target)))
+
+    def _check(self, *targets: Path) -> None:
+        from akt_pmil.io import check_outputs
+
+        self._targets += targets
+        check_outputs(self._inputs, self._targets)
+
+
+def _is_standard_output(path: Path) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(path.stat(), os.fstat(1))
+    return False
