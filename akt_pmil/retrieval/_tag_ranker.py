@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
@@ -15,7 +14,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from akt_pmil._base import Constraints, check_labels
-from akt_pmil._system import check_fits
+from akt_pmil._system import check_fits, compiled
 from akt_pmil.bags import Array, check_instances
 from akt_pmil.kernels import COUNT, POSITIVE, KernelMixin, resolve_gamma
 from akt_pmil.metrics import auc
@@ -256,7 +255,7 @@ def _draw(X: Array, size: int, rng: np.random.RandomState) -> Array:
     return X[rng.permutation(len(X))[:size]]
 
 
-@njit(cache=True)
+@compiled()
 def _add_rows(total: Array, rows: Array, values: Array) -> None:
     """Do ``total[rows] += values`` in one pass over the memory instead of three."""
     for index, row in enumerate(rows):
