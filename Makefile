@@ -3,25 +3,31 @@
 PYTHON ?= python3
 OUT ?= .
 NOTEBOOKS ?=
+EXTRAS ?= dev
+# Where a pinned version has no wheel, as on Intel Macs, use PINS=--prefer-binary.
+PINS ?= --constraint constraints.txt
 
 ifneq ($(and $(CONDA_PREFIX),$(wildcard $(CONDA_PREFIX)/bin/akt-pmil)),)
 BIN := $(CONDA_PREFIX)/bin
 else
 BIN := $(CURDIR)/.venv/bin
-INSTALLED := .venv/installed
+INSTALLED := .venv/installed-$(EXTRAS)
 endif
 export PATH := $(BIN):$(PATH)
 RUN := "$(BIN)/python" -m
 
-.PHONY: book test test-runner lint chapters publish install
+.PHONY: book lab test test-runner lint chapters publish install
 
 book: install
 	$(RUN) akt_pmil reproduce $(NOTEBOOKS) --out "$(OUT)"
 
+lab: install
+	$(RUN) jupyterlab notebooks
+
 test test-runner: export OMP_NUM_THREADS := 1
 test test-runner: export OPENBLAS_NUM_THREADS := 1
 test: install
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses 2
 	$(RUN) pytest --nbval --nbval-current-env book/chapters
 
 # Kills, resumes and publishes toy runs, on local workers and on Dask.
@@ -43,8 +49,8 @@ publish: install
 
 install: $(INSTALLED)
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed-%: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "akt-pmil needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	.venv/bin/python -m pip install --quiet $(PINS) --editable ".[$*]"
 	touch $@

@@ -11,6 +11,7 @@ dependencies:
   - cvxpy>=1.6
   - filelock>=3.12
   - joblib>=1.5
+  - lazy-loader>=0.4
   - numba>=0.61
   - numpy>=2.2
   - pandas>=2.2
@@ -20,22 +21,24 @@ dependencies:
   - scipy>=1.14
   - threadpoolctl>=3.5
   - tqdm>=4.66
-  - typer>=0.15
+  - typer>=0.16
   # data and images
   - h5py
-  - pillow>=11
-  - pooch>=1.8
+  - pillow>=11.3
+  - pyarrow>=17
   - pywavelets
   - scikit-image>=0.25
   # the book, clusters and tests
   - distributed
   - ipykernel
   - ipywidgets
+  - jupyter
   - jupyter-book>=1.0.4,<2
   - matplotlib-base
   - nbval
   - papermill
   - pytest
+  - seaborn
   # the package, and whatever of its extras is not above
   - pip:
       - --editable .[dev]
