@@ -5,13 +5,15 @@ from pathlib import Path
 
 from _script import run
 
-from akt_pmil.datasets._fetch import ORIGINS, REGISTRY, sha256
+from akt_pmil.datasets._fetch import sha256
+from akt_pmil.datasets._origins import ORIGINS, REGISTRY
 
 
 def main(mirror: Path) -> None:
     names = (path.relative_to(mirror).as_posix() for path in mirror.rglob("*") if path.is_file())
-    known = sorted(name for name in names if name.startswith(tuple(ORIGINS)))
-    if missing := [start for start in ORIGINS if not any(n.startswith(start) for n in known)]:
+    prefixes = tuple(origin.prefix for origin in ORIGINS)
+    known = sorted(name for name in names if name.startswith(prefixes))
+    if missing := [start for start in prefixes if not any(n.startswith(start) for n in known)]:
         raise FileNotFoundError(f"{mirror} has no {missing[0]}*")
     lines = "".join(f"{sha256(mirror / name)} {name}\n" for name in known)
     REGISTRY.write_bytes(gzip.compress(lines.encode(), mtime=0))

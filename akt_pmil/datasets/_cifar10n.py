@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from akt_pmil.bags import Array
-from akt_pmil.datasets._fetch import checksums, fetch
+from akt_pmil.datasets._fetch import fetch
+from akt_pmil.datasets._origins import checksums
 
 
 @dataclass(frozen=True, eq=False, repr=False)

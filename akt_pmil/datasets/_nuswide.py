@@ -1,5 +1,6 @@
 """NUS-WIDE from public files: the ground truth, the authors' ranking and stand-in features."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
@@ -11,7 +12,8 @@ import pandas as pd
 
 from akt_pmil._system import atomic_path, cache_folder, require
 from akt_pmil.bags import Array
-from akt_pmil.datasets._fetch import checksums, fetch
+from akt_pmil.datasets._fetch import fetch
+from akt_pmil.datasets._origins import checksums
 
 _PREPARED = "nuswide-v1.npz"  # a change to what _prepare returns needs a new name
 _AUTHORS_LISTS = "nuswide/Li_ICCV2011_NUS_WIDE_81Indices.rar"
@@ -90,9 +92,10 @@ def load_nuswide(download: bool = False) -> NUSWide:
             arrays = dict(stored)
     except (FileNotFoundError, BadZipFile, EOFError, ValueError):  # absent or damaged
         arrays = _prepare(fetch("nuswide/", download))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_path(path) as scratch:
-            np.savez(scratch, allow_pickle=False, **arrays)
+        with suppress(OSError):  # a read-only cache only costs time
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with atomic_path(path) as scratch:
+                np.savez(scratch, allow_pickle=False, **arrays)
     ranked = tuple(np.split(arrays.pop("ranked"), arrays.pop("ranked_ends")[:-1]))
     return NUSWide(concepts=tuple(arrays.pop("concepts").tolist()), ranked=ranked, **arrays)
 
@@ -100,7 +103,7 @@ def load_nuswide(download: bool = False) -> NUSWide:
 def authors_lists(download: bool) -> tuple[Array, list[Array]]:
     """Return the training rows in the official order, and each concept's ranking within them."""
     path = fetch(_AUTHORS_LISTS, download) / _AUTHORS_LISTS
-    archive = require("unrar.cffi.rarfile", "data").RarFile(str(path))
+    archive = require("unrar.cffi.rarfile", "nuswide").RarFile(str(path))
     train = np.array(archive.read("train_index.txt").split(), dtype=int) - 1
     with require("h5py", "data").File(BytesIO(archive.read("pos_indices.mat"))) as file:
         return train, [file[cell][:, 0].astype(int) - 1 for cell in file["pos_indices"][:, 0]]

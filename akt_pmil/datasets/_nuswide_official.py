@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,8 @@ def load_nuswide_official(folder: str | os.PathLike[str], download: bool = False
 
     These files are found by name, at any depth: ``Concepts81.txt``, ``All_Tags.txt``,
     ``{,Train,Test}Imagelist.txt``, ``{Train,Test}_Normalized_{CM55,WT,EDH}.dat`` and
-    ``Labels_<concept>_{Train,Test}.txt``.
+    ``Labels_<concept>_{Train,Test}.txt``. Unsplit files, ``Normalized_{CM55,WT,EDH}.dat`` and
+    ``Labels_<concept>.txt``, serve in place of the split ones.
 
     Parameters
     ----------
@@ -41,6 +43,7 @@ def load_nuswide_official(folder: str | os.PathLike[str], download: bool = False
     images = files.lines("Imagelist.txt")
     # Flickr ids repeat, so images are joined on their paths.
     tags = dict(zip(images, files.lines("All_Tags.txt", len(images)), strict=True))
+    row_of = {path: row for row, path in enumerate(images)}
     listed = {split: files.lines(f"{split}Imagelist.txt") for split in ("Train", "Test")}
     for split, paths in listed.items():
         if unknown := set(paths) - tags.keys():
@@ -50,11 +53,14 @@ def load_nuswide_official(folder: str | os.PathLike[str], download: bool = False
     transformer = require("akt_pmil.features", "images").PhotoTagFeatures()
     arrays = {}
     for split, paths in listed.items():
+        read = partial(files.split_table, [row_of[path] for path in paths], len(images))
         visual = [
-            files.table(f"{split}_Normalized_{kind}.dat", len(paths), width)
+            read(f"{split}_Normalized_{kind}.dat", f"Normalized_{kind}.dat", width)
             for kind, width in _VISUAL_WIDTHS.items()
         ]
-        truth = [files.table(f"Labels_{name}_{split}.txt", len(paths), 1) > 0 for name in concepts]
+        truth = [
+            read(f"Labels_{name}_{split}.txt", f"Labels_{name}.txt", 1) > 0 for name in concepts
+        ]
         words = [tags[path].split()[1:] for path in paths]
         pairs = list(zip(np.hstack(visual), words, strict=True))
         if split == "Train":
@@ -107,6 +113,14 @@ class _Files:
         if n_lines not in (None, len(lines)):
             raise ValueError(f"{path} has {len(lines)} lines, but there are {n_lines} images")
         return lines
+
+    def split_table(
+        self, rows: list[int], n_images: int, name: str, unsplit_name: str, n_columns: int
+    ) -> Array:
+        """Read one split's own file or, in a copy without it, its ``rows`` of the unsplit file."""
+        if self.by_name[name.lower()] or not self.by_name[unsplit_name.lower()]:
+            return self.table(name, len(rows), n_columns)
+        return self.table(unsplit_name, n_images, n_columns)[rows]
 
     def table(self, name: str, n_rows: int, n_columns: int) -> Array:
         path = self.find(name)

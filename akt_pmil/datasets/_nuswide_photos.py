@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from akt_pmil.bags import Array
-from akt_pmil.datasets._fetch import checksums, fetch
+from akt_pmil.datasets._fetch import fetch
 from akt_pmil.datasets._nuswide import read_ground_truth
+from akt_pmil.datasets._origins import checksums
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,7 +65,7 @@ def load_nuswide_photos(download: bool = False) -> NUSWidePhotos:
             if words := [word.decode(errors="replace") for word in line.split()]:
                 tags[words[0]] = tuple(words[1:])
     names = sorted(photos)
-    labels = read_ground_truth(fetch("nuswide/labels/", download, script="nuswide_photos"))
+    labels = read_ground_truth(fetch("nuswide/labels/", download, dataset="nuswide_photos"))
     labels.index = labels.index.str.rpartition("\\").get_level_values(2)
     labels = labels[~labels.index.duplicated()]
     return NUSWidePhotos(

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from akt_pmil.bags import Array
-from akt_pmil.datasets._fetch import checksums, fetch
+from akt_pmil.datasets._fetch import fetch
+from akt_pmil.datasets._origins import checksums
 from akt_pmil.io._photo_suffixes import PHOTO_SUFFIXES
 
 _DESCRIPTORS = ("CM3x3", "HOG", "LBP")

@@ -1,5 +1,7 @@
 import gzip
 import hashlib
+import io
+import tarfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 from types import SimpleNamespace
@@ -8,7 +10,7 @@ from urllib.parse import unquote
 import pytest
 
 from akt_pmil import datasets
-from akt_pmil.datasets import DataNotAvailable, _fetch
+from akt_pmil.datasets import DataNotAvailable, _download, _fetch, _origins
 
 FILES = {"toy/a.txt": b"first" * 1000, "toy/deep/b c.txt": b"second" * 1000}
 
@@ -19,20 +21,27 @@ def held(folder):
 
 
 @pytest.fixture
-def registry(tmp_path, monkeypatch):
+def registry(tmp_path, cache, monkeypatch):
     lines = (f"{hashlib.sha256(data).hexdigest()} {name}\n" for name, data in FILES.items())
     (tmp_path / "registry.gz").write_bytes(gzip.compress("".join(lines).encode()))
-    monkeypatch.setattr(_fetch, "REGISTRY", tmp_path / "registry.gz")
+    monkeypatch.setattr(_origins, "REGISTRY", tmp_path / "registry.gz")
 
 
 @pytest.fixture
 def server(registry, monkeypatch):
-    state = SimpleNamespace(files=dict(FILES), requests=[], promised={})
+    state = SimpleNamespace(files=dict(FILES), requests=[], promised={}, refusals={}, waits=[])
+    monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=state.waits.append))
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             name = unquote(self.path[1:])
             state.requests.append(name)
+            if state.refusals.get(name):
+                status, wait = state.refusals[name].pop(0)
+                self.send_response(status)
+                if wait:
+                    self.send_header("Retry-After", wait)
+                return self.end_headers()
             if name not in state.files:
                 return self.send_error(404)
             self.send_response(200)
@@ -45,10 +54,34 @@ def server(registry, monkeypatch):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
         Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setenv("AKT_PMIL_MIRROR", f"http://127.0.0.1:{httpd.server_port}/")
+        state.url = f"http://127.0.0.1:{httpd.server_port}/"
+        monkeypatch.setenv("AKT_PMIL_MIRROR", state.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield state
         httpd.shutdown()
+
+
+@pytest.fixture
+def github(server, monkeypatch):
+    """The server in GitHub's place, with the files both singly and in an archive."""
+    monkeypatch.delenv("AKT_PMIL_MIRROR")
+    monkeypatch.setattr(_origins, "ORIGINS", [_origins.Origin("toy/", "a/b", "c0ffee", "data/")])
+    monkeypatch.setattr(_origins, "FILE_URL", server.url + "{path}")
+    monkeypatch.setattr(_origins, "ARCHIVE_URL", server.url + "{commit}.tar.gz")
+    monkeypatch.setattr(_download, "MIN_FILES_FOR_ARCHIVE", 2)
+    server.files = {name.replace("toy/", "data/"): content for name, content in FILES.items()}
+    server.files["c0ffee.tar.gz"] = archive({"README": b"not wanted", **server.files})
+    return server
+
+
+def archive(files):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as tar:
+        for name, content in files.items():
+            member = tarfile.TarInfo(f"b-c0ffee/{name}")
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return packed.getvalue()
 
 
 @pytest.fixture
@@ -92,6 +125,51 @@ def test_a_bad_download_leaves_no_entry_and_the_next_resumes(server, cache, faul
     assert server.requests == [name]
 
 
+def test_a_busy_server_is_waited_for(server):
+    server.refusals = {"toy/a.txt": [(429, 7), (503, None), (503, None), (429, 86_400)]}
+    assert held(_fetch.fetch("toy/", download=True)) == FILES
+    assert server.waits == [7, 0.5, 1, 60]
+
+
+@pytest.mark.parametrize(("refusal", "longest"), [((503, None), 60), ((429, 86_400), 480)])
+def test_a_server_that_never_recovers_is_given_up_and_the_next_run_resumes(
+    server, cache, refusal, longest
+):
+    name = "toy/deep/b c.txt"
+    server.refusals = {name: [refusal] * 100}
+    with pytest.raises(OSError, match=rf"could not fetch .*run again to resume.*{refusal[0]}"):
+        _fetch.fetch("toy/", download=True)
+    assert 30 < sum(server.waits) <= longest
+    server.refusals, server.requests = {}, []
+    assert held(_fetch.fetch("toy/", download=True)) == FILES
+    assert server.requests == [name]
+
+
+def test_many_files_come_in_one_request(github):
+    github.refusals = {"c0ffee.tar.gz": [(429, 1)]}
+    assert held(_fetch.fetch("toy/", download=True)) == FILES
+    assert github.requests == ["c0ffee.tar.gz"] * 2
+
+
+@pytest.mark.parametrize("fault", ["altered", "absent", "too far in"])
+def test_a_file_that_the_archive_does_not_give_is_requested_singly(github, fault, monkeypatch):
+    files = {"data/a.txt": FILES["toy/a.txt"], "data/deep/b c.txt": b"altered"}
+    if fault == "too far in":
+        monkeypatch.setattr(_download, "MAX_ARCHIVE_BYTES", 8000)
+    else:
+        files = files if fault == "altered" else {"data/a.txt": FILES["toy/a.txt"]}
+        github.files["c0ffee.tar.gz"] = archive(files)
+    assert held(_fetch.fetch("toy/", download=True)) == FILES
+    assert github.requests == ["c0ffee.tar.gz", "data/deep/b c.txt"]
+
+
+def test_an_archive_that_is_cut_off_gives_one_error(github):
+    github.promised["c0ffee.tar.gz"] = len(github.files["c0ffee.tar.gz"])
+    github.files["c0ffee.tar.gz"] = github.files["c0ffee.tar.gz"][:60]
+    with pytest.raises(OSError, match=r"could not fetch .*c0ffee\.tar\.gz \(run again"):
+        _fetch.fetch("toy/", download=True)
+
+
 def test_a_damaged_cache_entry_is_named_then_replaced(server, cache):
     _fetch.fetch("toy/", download=True)
     (cache / "toy/a.txt").write_text("edited")
@@ -115,7 +193,9 @@ def test_an_altered_local_mirror_is_refused(local, cache, download):
     assert "toy/a.txt" not in held(cache)
 
 
-@pytest.mark.parametrize("name", ["nuswide", "corel5k", "div400", "mirflickr"])
+@pytest.mark.parametrize(
+    "name", ["nuswide", "corel5k", "div400", "mirflickr", "cifar10n", "nuswide_photos"]
+)
 def test_a_missing_data_set_names_a_script_that_exists(name, cache, monkeypatch, pytestconfig):
     monkeypatch.delenv("AKT_PMIL_MIRROR", raising=False)
     with pytest.raises(DataNotAvailable, match=f"data_scripts/{name}.py"):
@@ -123,8 +203,7 @@ def test_a_missing_data_set_names_a_script_that_exists(name, cache, monkeypatch,
     assert (pytestconfig.rootpath / f"data_scripts/{name}.py").is_file()
 
 
-def test_every_registered_file_has_an_address_at_a_fixed_commit(monkeypatch):
-    monkeypatch.delenv("AKT_PMIL_MIRROR", raising=False)
-    addresses = [_fetch.address(name) for name in _fetch.checksums("")]
+def test_every_registered_file_has_an_address_at_a_fixed_commit():
+    addresses = [_origins.origin_of(name).url_of(name) for name in _origins.checksums("")]
     assert len(set(addresses)) == len(addresses) > 19_000
     assert all(len(url.split("/")[5]) == 40 and " " not in url for url in addresses)

@@ -45,6 +45,18 @@ def test_official_nuswide_gives_the_papers_features(official):
     assert_array_equal(data.X_train[:, 1:3], [[1, 0], [0, 1], [1, 1], [1, 0]])
 
 
+def test_unsplit_official_files_give_the_same_data(official):
+    expected = load_nuswide_official(official)
+    for path in [*official.rglob("*_Normalized_*"), *official.glob("Labels_dog_*")]:
+        path.unlink()
+    for kind, width in {"CM55": 225, "WT": 128, "EDH": 73}.items():
+        write(official / f"Normalized_{kind}.dat", [b"%d.0 " % row * width for row in range(6)])
+    write(official / "AllLabels/Labels_dog.txt", [b"1" if row < 2 else b"0" for row in range(6)])
+    data = load_nuswide_official(official)
+    for name in ("X_train", "X_test", "truth_train", "truth_test"):
+        assert_array_equal(getattr(data, name), getattr(expected, name))
+
+
 @pytest.mark.parametrize(
     ("name", "lines", "message"),
     [

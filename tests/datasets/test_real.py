@@ -26,9 +26,19 @@ def test_corel2000_has_the_published_regions_in_each_category():
         ("musk1", [45, 47], (476, 166)),
         ("Musk2", [63, 39], (6598, 166)),
         ("elephant", [100, 100], (1391, 230)),
+        ("ucsb", [32, 26], (2002, 708)),
+        ("brown_creeper", [351, 197], (10_232, 38)),
+        ("protein", [168, 25], (26_611, 9)),
+        ("web1", [54, 21], (2212, 5863)),
+        ("fox", [100, 100], (1320, 230)),
+        ("Tiger", [100, 100], (1220, 230)),
+        ("mutagenesis1", [63, 125], (10_486, 7)),
+        ("newsgroups1", [50, 50], (5443, 200)),
     ],
 )
-def test_benchmarks_have_their_published_sizes(name, counts, shape):
+def test_benchmarks_have_their_published_sizes(name, counts, shape, request):
+    if name.lower() in _benchmarks.DOWNLOADED:
+        request.getfixturevalue("mirror")
     data = datasets.load_benchmark(name)
     assert np.bincount(data.labels).tolist() == counts
     assert np.concatenate(data.bags).shape == shape
@@ -36,7 +46,7 @@ def test_benchmarks_have_their_published_sizes(name, counts, shape):
 
 def test_an_unknown_or_altered_benchmark_is_refused(monkeypatch):
     with pytest.raises(ValueError, match="musk1, musk2, elephant"):
-        datasets.load_benchmark("fox")
+        datasets.load_benchmark("wolf")
     monkeypatch.setitem(_benchmarks._CHECKSUMS, "musk1", "0" * 64)
     with pytest.raises(OSError, match="damaged"):
         datasets.load_benchmark("musk1")
@@ -77,6 +87,26 @@ def test_corel5k_keywords_go_with_their_photos(mirror, cache):
     assert sum({"sky", "water"} <= set(words) for words in data.keywords) == 220
     assert data.concepts[:2] == ("water", "sky")
     assert data.truth[:, :2].all(axis=1).sum() == 220
+
+
+def test_the_nuswide_photos_go_with_their_tags_and_ground_truth(mirror, cache):
+    data = datasets.load_nuswide_photos()
+    has_tags = np.array([bool(tags) for tags in data.tags])
+    assert (len({path.name for path in data.paths}), has_tags.sum()) == (1763, 889)
+    tagged = np.array([[concept in tags for concept in data.concepts] for tags in data.tags])
+    right = (tagged & data.truth).sum()
+    precision, recall = right / tagged.sum(), right / data.truth[has_tags].sum()
+    assert_allclose([precision, recall], [0.84, 0.44], atol=0.005)
+    zebras = [path.parent.name == "zebra" for path in data.paths]
+    assert data.truth[zebras, data.concepts.index("zebra")].mean() > 0.9
+
+
+def test_cifar10n_has_the_published_noise_rates(mirror, cache):
+    data = datasets.load_cifar10n()
+    assert [path.parent.name for path in data.paths] == np.take(data.classes, data.labels).tolist()
+    assert_array_equal(data.positions, np.tile(np.arange(1000), 10))
+    wrong = {level: (given != data.labels).mean() for level, given in data.noisy_labels.items()}
+    assert wrong == pytest.approx({"agg": 0.09, "random1": 0.172, "worse": 0.402}, abs=0.01)
 
 
 def test_div400_is_joined_on_the_photo_id(mirror, cache):
