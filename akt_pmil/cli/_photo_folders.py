@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from warnings import warn
 
 import numpy as np
 from scipy.ndimage import binary_erosion
@@ -12,7 +11,8 @@ from scipy.ndimage import binary_erosion
 from akt_pmil._system import atomic_path
 from akt_pmil.bags import Array, BagData
 from akt_pmil.features import PretrainedFeatures, RegionBags, find_photos, load_photo
-from akt_pmil.features._extractor import FEATURES_VERSION, PhotoExtractor
+from akt_pmil.features._cache import FEATURES_VERSION
+from akt_pmil.features._extractor import PhotoExtractor, describe_readable
 from akt_pmil.features._pretrained import DEFAULT_MODEL
 
 # After the package above, which names the extra to install if Pillow is missing.
@@ -52,16 +52,6 @@ def bag_extractor(settings: dict[str, Any], jobs: int = 1) -> RegionBags | Pretr
 def photo_name(photo: Path, folder: Path) -> str:
     """Return a photo's path inside the folder, as text that can be written as UTF-8."""
     return os.fsencode(photo.relative_to(folder).as_posix()).decode(errors="backslashreplace")
-
-
-def describe_readable(extractor: PhotoExtractor, photos: list[Path]) -> tuple[Any, list[int]]:
-    """Return the features and positions of the photos that can be read, and name the others."""
-    features, skipped = extractor.transform_readable(photos)
-    for reason in skipped.values():
-        warn(f"skipped a photo: {reason}", stacklevel=2)
-    if len(skipped) == len(photos):
-        raise ValueError("none of the photos can be read")
-    return features, [index for index in range(len(photos)) if index not in skipped]
 
 
 def photo_bags(extractor: PhotoExtractor, folder: Path, photos: list[Path]) -> BagData:

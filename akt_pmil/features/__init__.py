@@ -2,14 +2,18 @@
 
 from akt_pmil._system import require
 
-for _module in ("PIL", "cv2", "pywt", "simplemma"):
+for _module in ("PIL", "cv2", "pillow_heif", "pywt", "simplemma"):
     require(_module, "images")
 
 # ruff: noqa: E402
 from akt_pmil.features._global import GlobalFeatures
 from akt_pmil.features._photo import find_photos, load_photo
+from akt_pmil.features._pretrained import DEFAULT_MODEL as DEFAULT_MODEL
+from akt_pmil.features._pretrained import DEFAULT_TEXT_MODEL as DEFAULT_TEXT_MODEL
 from akt_pmil.features._pretrained import PretrainedFeatures
 from akt_pmil.features._regions import RegionBags, WholePhotoFeatures
+from akt_pmil.features._search_vectors import search_vectors as search_vectors
+from akt_pmil.features._search_vectors import text_vectors as text_vectors
 from akt_pmil.features._vectors import EnergyPCA, PhotoTagFeatures, TagCounts
 from akt_pmil.features._visual_words import VisualWords
 

@@ -2,8 +2,8 @@
 
 import cv2
 import numpy as np
-from numba import njit
 
+from akt_pmil._system import compiled
 from akt_pmil.bags import Array
 from akt_pmil.features._global import canny_edges
 
@@ -91,7 +91,7 @@ def _kadir_brady(grey: Array) -> Array:
     return _strongest(points, saliency[y, x], _MAX_POINTS)
 
 
-@njit(cache=True)
+@compiled()
 def _saliency(levels: Array, offsets: Array, disc_sizes: Array) -> tuple[Array, Array]:
     """On a grid, find the greatest H s²/(2s − 1) ‖p_s − p_{s−1}‖₁ at a peak of the entropy H."""
     margin, flat = _MAX_RADIUS + 1, levels.ravel()

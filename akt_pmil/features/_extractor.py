@@ -1,11 +1,11 @@
-"""The shared part of every photo transformer: workers, a progress bar and the cache."""
+"""The shared part of every photo transformer: batches, workers and a progress bar."""
 
-import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress
 from numbers import Integral
-from pathlib import Path
 from typing import Any, ClassVar, Self
+from warnings import warn
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -13,18 +13,16 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils._param_validation import Interval
 from tqdm import tqdm
 
-from akt_pmil._system import atomic_path, cache_folder
 from akt_pmil.bags import Array
+from akt_pmil.features._cache import FeatureCache
 from akt_pmil.features._photo import Photo, load_photo
 
-# Names the definition of the features in the cache and in saved models.
-FEATURES_VERSION = 1
 # Starting workers takes longer than describing this many photos.
 _FEW_PHOTOS = 32
 
 
 class PhotoExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Describes each photo on its own. A subclass writes ``_describe``."""
+    """Describes each photo on its own. A subclass writes ``_describe`` or ``_describe_batch``."""
 
     _parameter_constraints: ClassVar = {"size": [Interval(Integral, 32, 4096, closed="both")]}
 
@@ -108,6 +106,12 @@ class PhotoExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         """Compute what is cached for one photo."""
         raise NotImplementedError
 
+    def _batch_size(self) -> int:
+        return 1
+
+    def _describe_batch(self, batch: list[Array]) -> Iterable[Array]:
+        return map(self._describe, batch)
+
     def _finish(self, values: Array) -> Array:
         """Turn what is cached into the photo's features."""
         return values.astype(np.float64)
@@ -130,40 +134,44 @@ class PhotoExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
     def _outcomes(self, photos: list[Photo]) -> Iterator[Array | str]:
         """Yield each photo's description, or why it has none; few are in memory at a time."""
         self._validate_params()
-        folder, recipe = cache_folder() / f"features-v{FEATURES_VERSION}", self._recipe()
-        entries = [_entry(folder, recipe, photo) if self.cache else None for photo in photos]
-        is_new = [entry is None or not entry.exists() for entry in entries]
-        n_new = sum(is_new)
+        cache = FeatureCache(self._recipe())
+        entries = [cache.entry(photo) if self.cache else None for photo in photos]
+        is_new = [not cache.holds(entry) for entry in entries]
+        new_photos, step = list(compress(photos, is_new)), self._batch_size()
+        n_new = len(new_photos)
         workers = Parallel(self.n_jobs if n_new > _FEW_PHOTOS else 1, return_as="generator")
-        computed = iter(
-            workers(
-                delayed(self._compute)(photo, entry)
-                for photo, entry, new in zip(photos, entries, is_new, strict=True)
-                if new
-            )
-        )
+        batches = (new_photos[start : start + step] for start in range(0, n_new, step))
+        computed = chain.from_iterable(workers(map(delayed(self._compute), batches)))
         with tqdm(total=n_new, unit="photo", disable=not (self.verbose and n_new)) as bar:
             for photo, entry, new in zip(photos, entries, is_new, strict=True):
-                outcome = next(computed) if new else _read(entry)
-                bar.update(new)
-                yield self._compute(photo, entry) if outcome is None else outcome
+                outcome: Array | str | None = None if new else cache.read(entry)
+                if outcome is None:  # New, or damaged in the cache.
+                    outcome = next(computed) if new else self._compute([photo])[0]
+                    if not isinstance(outcome, str):
+                        cache.write(entry, outcome)
+                    bar.update(new)
+                yield outcome
 
-    def _compute(self, photo: Photo, entry: Path | None) -> Array | str:
-        try:
-            pixels = self._load(photo)
-        except ValueError as error:
-            return str(error)
-        values = self._describe(pixels)
-        if entry is not None:
+    def _compute(self, photos: list[Photo]) -> list[Array | str]:
+        loaded: list[Array | str] = []
+        for photo in photos:
             try:
-                entry.parent.mkdir(parents=True, exist_ok=True)
-                with atomic_path(entry) as scratch:
-                    np.save(scratch, values)
-            except OSError as error:
-                raise OSError(
-                    f"cannot write to the cache ({error}): set AKT_PMIL_CACHE to another folder"
-                ) from None
-        return values
+                loaded.append(self._load(photo))
+            except ValueError as error:
+                loaded.append(str(error))
+        batch = [pixels for pixels in loaded if not isinstance(pixels, str)]
+        described = iter(self._describe_batch(batch) if batch else ())
+        return [item if isinstance(item, str) else next(described) for item in loaded]
+
+
+def describe_readable(extractor: PhotoExtractor, photos: Sequence[Photo]) -> tuple[Any, list[int]]:
+    """Return the features and positions of the photos that can be read, and name the others."""
+    features, skipped = extractor.transform_readable(photos)
+    for reason in skipped.values():
+        warn(f"skipped a photo: {reason}", stacklevel=2)
+    if len(skipped) == len(photos):
+        raise ValueError("none of the photos can be read")
+    return features, [index for index in range(len(photos)) if index not in skipped]
 
 
 def as_list(photos: Iterable[Photo]) -> list[Photo]:
@@ -176,23 +184,3 @@ def as_list(photos: Iterable[Photo]) -> list[Photo]:
 
 def _gather(features: list[Array]) -> Array | list[Array]:
     return np.stack(features) if features and features[0].ndim == 1 else features
-
-
-def stamp(path: Path) -> tuple[str, int, int, int]:
-    """Identify a file as it is now. The change time gives away edits that keep size and date."""
-    stat = path.stat()
-    return os.path.realpath(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-
-
-def _entry(folder: Path, recipe: str, photo: Photo) -> Path | None:
-    if not isinstance(photo, str | os.PathLike) or not (path := Path(photo)).is_file():
-        return None
-    digest = hashlib.sha256(repr((recipe, *stamp(path))).encode()).hexdigest()
-    return folder / digest[:2] / f"{digest[2:32]}.npy"
-
-
-def _read(entry: Any) -> Array | None:
-    try:
-        return np.load(entry)
-    except (OSError, ValueError, EOFError):
-        return None

@@ -4,8 +4,10 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
@@ -15,11 +17,19 @@ from akt_pmil.io._photo_suffixes import PHOTO_SUFFIXES
 Photo = str | os.PathLike[str] | Array
 
 # Only these decoders see a file, whatever it is called: others, such as EPS, run programs.
-_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "GIF", "BMP", "PPM")
+_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "PPM")
+# Where Synology, QNAP, Windows and macOS keep thumbnails, snapshots and deleted files.
+_SYSTEM_FOLDERS = frozenset(
+    "@eadir #recycle #snapshot @__thumb @recycle @recently-snapshot @transcode $recycle.bin "  # noqa: SIM905
+    "recycler __macosx lost+found".split()
+)
 
 
 def find_photos(folder: str | os.PathLike[str]) -> list[Path]:
-    """List the photos in a folder and its subfolders, leaving out hidden ones.
+    """List the photos in a folder and its subfolders.
+
+    Hidden files and folders are left out, as are the thumbnail and recycling folders of network
+    drives and of Windows, such as ``@eaDir``, and anything that is not a plain file.
 
     Parameters
     ----------
@@ -33,16 +43,39 @@ def find_photos(folder: str | os.PathLike[str]) -> list[Path]:
     """
     if not Path(folder).is_dir():
         raise FileNotFoundError(f"{folder} is not a folder")
-    photos = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        paths = [Path(parent, name) for name in files if not name.startswith(".")]
-        photos += [path for path in paths if path.suffix.lower() in PHOTO_SUFFIXES]
-    if not photos:
+    if not (photos := list(_walk(Path(folder)))):
         raise ValueError(
-            f"there are no photos (JPEG, PNG, TIFF, WebP, AVIF, GIF or BMP) in {folder}"
+            f"there are no photos (JPEG, HEIC, PNG, TIFF, WebP, AVIF, GIF or BMP) in {folder}"
         )
-    return sorted(photos)
+    return photos
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: os.path.normcase(entry.name))
+    except OSError as error:
+        warnings.warn(f"skipped the folder {folder}: {error.strerror}", stacklevel=1)
+        return
+    for entry in entries:
+        name = entry.name.lower()
+        if name.startswith(".") or name in _SYSTEM_FOLDERS:
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from _walk(folder / entry.name)
+        elif name[name.rfind(".") :] in PHOTO_SUFFIXES:
+            path = folder / entry.name
+            # A broken link stays, to be named as a photo that cannot be read.
+            if entry.is_file(follow_symlinks=False) or path.is_file() or not path.exists():
+                yield path
+
+
+@cache
+def _decoders() -> list[str]:
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    Image.init()
+    return [name for name in _FORMATS if name in Image.OPEN]  # Older Pillows have no AVIF.
 
 
 @contextmanager
@@ -56,8 +89,11 @@ def quiet_pillow() -> Iterator[None]:
 @contextmanager
 def open_photo(path: str | os.PathLike[str]) -> Iterator[ImageFile.ImageFile]:
     """Open a photo, turning any failure to decode it into a ValueError that names it."""
+    decoders = _decoders()
+    if not Path(path).is_file():  # Opening a named pipe would wait for ever.
+        raise ValueError(f"{path} {'is not a file' if Path(path).exists() else 'does not exist'}")
     try:
-        with quiet_pillow(), Image.open(path, formats=_FORMATS) as image:
+        with quiet_pillow(), Image.open(path, formats=decoders) as image:
             yield image
     except UnidentifiedImageError:
         raise ValueError(f"{path} is damaged, or in a format that cannot be read") from None
@@ -74,7 +110,8 @@ def load_photo(photo: Photo, size: int = 192, step: int = 8) -> Array:
     ----------
     photo : str, Path or ndarray
         A file of at most 179 megapixels, or its pixels: grey, RGB or RGBA, as unsigned integers
-        or as floats from 0 to 1.
+        or as floats from 0 to 1. Values of 16 bits that all fit in 8, 10, 12 or 14 are taken to
+        have that depth, as cameras and microscopes write them.
     size : int, default=192
         The longer side of the result, in pixels. Small photos are enlarged.
     step : int, default=8
@@ -93,9 +130,7 @@ def load_photo(photo: Photo, size: int = 192, step: int = 8) -> Array:
     """
     if isinstance(photo, str | os.PathLike):
         with open_photo(photo) as image:
-            image.draft(None, (2 * size, 2 * size))  # JPEG can decode at down to an eighth.
-            ImageOps.exif_transpose(image, in_place=True)
-            return _resize(image, size, step)
+            return _resize(_decode(image, 2 * size), size, step)
     pixels = np.asarray(photo)
     is_picture = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in (3, 4))
     if not is_picture or not pixels.size or pixels.dtype.kind not in "buif":
@@ -106,13 +141,36 @@ def load_photo(photo: Photo, size: int = 192, step: int = 8) -> Array:
     return _resize(Image.fromarray(_to_8_bits(pixels)), size, step)
 
 
+def may_have_16_bits(path: str) -> bool:
+    """Say, without decoding it, whether a file could hold more than 8 bits in a channel."""
+    if path.lower().endswith(".png"):
+        with Path(path).open("rb", buffering=0) as file:
+            return file.read(25)[24:] == b"\x10"  # The bit depth, in the header.
+    return path.lower().endswith((".tif", ".tiff", ".pgm", ".ppm"))
+
+
+def _decode(image: ImageFile.ImageFile, size: int) -> Image.Image:
+    """Decode a photo upright. A JPEG is reduced on the way, to no less than ``size``."""
+    has_16_bit_colour = image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[:1])
+    image.draft(None, (size, size))
+    if has_16_bit_colour and np.asarray(image)[..., :3].max() < 64:
+        # Pillow keeps only the high byte of a colour, which here holds little of the picture.
+        flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH  # These also turn it upright.
+        pixels = cv2.imdecode(np.fromfile(image.filename, np.uint8), flags)
+        if pixels is not None:
+            return Image.fromarray(_to_8_bits(pixels[..., ::-1]))
+    ImageOps.exif_transpose(image, in_place=True)
+    return image
+
+
 def _to_8_bits(pixels: Array) -> Array:
-    if pixels.dtype.kind == "u" and pixels.itemsize == 2:
-        return (pixels >> 8).astype(np.uint8)
     if not np.isfinite(pixels).all():
         raise ValueError("the pixels contain NaN or infinity")
-    top = pixels.max()
-    white = 1 if top <= 1 and pixels.dtype.kind in "bf" else 255 if top <= 255 else max(top, 65535)
+    top = float(pixels.max())
+    depth = next((bits for bits in (8, 10, 12, 14) if top <= 2**bits - 1), 16)
+    if pixels.dtype.kind == "u" and pixels.itemsize == 2:
+        return (pixels >> (depth - 8)).astype(np.uint8)
+    white = 1 if top <= 1 and pixels.dtype.kind in "bf" else max(top, 2**depth - 1)
     return np.rint(np.maximum(pixels * np.float32(255 / white), 0)).astype(np.uint8)
 
 

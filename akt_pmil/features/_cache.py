@@ -1,0 +1,98 @@
+"""Features kept on disk: one ``.npy`` file for each photo and kind of feature."""
+
+# A second search reads every entry, and pathlib would take longer than the reading does.
+# ruff: noqa: PTH103, PTH116, PTH118, PTH120, PTH123
+
+import hashlib
+import os
+from functools import cache, lru_cache
+from io import BytesIO
+from stat import S_ISLNK, S_ISREG
+from typing import Any
+from warnings import warn
+
+import numpy as np
+
+from akt_pmil._system import atomic_path, cache_folder
+from akt_pmil.bags import Array
+from akt_pmil.features._photo import Photo, may_have_16_bits
+
+# Names the definition of the features in the cache and in saved models.
+FEATURES_VERSION = 1
+
+
+class FeatureCache:
+    """The entries of one recipe: a text that names all they depend on but the photo."""
+
+    def __init__(self, recipe: str) -> None:
+        self.recipe = recipe
+        self.folder = os.fspath(cache_folder() / f"features-v{FEATURES_VERSION}")
+        self.is_writable = True
+        self._real_folder = cache(os.path.realpath)
+
+    def entry(self, photo: Photo) -> str | None:
+        """Return where a photo's features belong, or None if it is not a file."""
+        if not isinstance(photo, str | os.PathLike):
+            return None
+        path = os.fspath(photo)
+        try:
+            status = os.lstat(path)
+            if S_ISLNK(status.st_mode):
+                status = os.stat(path := os.path.realpath(path))
+            if not S_ISREG(status.st_mode):
+                return None
+            folder, name = os.path.split(path)
+            key = (self.recipe, os.path.join(self._real_folder(folder), name), *_state(status))
+            if may_have_16_bits(path):  # Release 0.1.0 cached these photos too dark.
+                key += ("scaled to its depth",)
+        except (OSError, ValueError):
+            return None
+        digest = hashlib.sha256(repr(key).encode()).hexdigest()
+        return f"{self.folder}/{digest[:2]}/{digest[2:32]}.npy"
+
+    def holds(self, entry: str | None) -> bool:
+        return entry is not None and os.access(entry, os.R_OK)
+
+    def read(self, entry: Any) -> Array | None:
+        """Return an entry's values, or None if it is damaged."""
+        try:
+            with open(entry, "rb", buffering=0) as file:
+                content = file.read()
+            # Two bytes of a .npy file give the length of the header that follows them.
+            start = 10 + int.from_bytes(content[8:10], "little")
+            shape, is_fortran, dtype = _parse_header(content[8:start])
+            values = np.frombuffer(content, dtype, offset=start)
+            return values.reshape(shape, order="F" if is_fortran else "C")
+        except (OSError, ValueError):
+            return None
+
+    def write(self, entry: str | None, values: Array) -> None:
+        if entry is None or not self.is_writable:
+            return
+        try:
+            os.makedirs(os.path.dirname(entry), exist_ok=True)
+            with atomic_path(entry) as scratch:
+                np.save(scratch, values)
+        except OSError:
+            self.is_writable = False
+            warn(
+                f"cannot write to {self.folder}, so features will be computed again next time: set "
+                "AKT_PMIL_CACHE to another folder",
+                stacklevel=1,
+            )
+
+
+@lru_cache
+def _parse_header(header: bytes) -> tuple[Any, bool, Any]:
+    """Most entries share a header, and parsing it is the slow part of ``numpy.load``."""
+    return np.lib.format.read_array_header_1_0(BytesIO(header))
+
+
+def stamp(path: os.PathLike[str]) -> tuple[Any, ...]:
+    """Identify a file as it is now."""
+    return os.path.realpath(path), *_state(os.stat(path))
+
+
+def _state(status: os.stat_result) -> tuple[int, int, int]:
+    # The change time gives away edits that keep the size and the date.
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
