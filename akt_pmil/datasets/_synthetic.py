@@ -176,7 +176,7 @@ def make_tagged(
     }.items():
         check_scalar(count, name, Integral, min_val=1)
     for name, share in {"prevalence": prevalence, "precision": precision, "recall": recall}.items():
-        _check_share(share, name)
+        check_share(share, name)
     n_true = round(prevalence * n_samples)
     n_right = round(recall * n_true)
     n_wrong = round(n_right * (1 - precision) / precision)
@@ -195,8 +195,15 @@ def make_tagged(
     return (X, tagged[:, 0], truth[:, 0]) if n_tags is None else (X, tagged, truth)
 
 
-def _check_share(value: float, name: str) -> None:
+def check_share(value: float, name: str) -> None:
     check_scalar(value, name, Real, min_val=0, max_val=1, include_boundaries="right")
+
+
+def draw_sizes(n_bags: int, bag_size: Any, rng: np.random.RandomState) -> Array:
+    least, greatest = np.broadcast_to(bag_size, 2)
+    if not 1 <= least <= greatest:
+        raise ValueError(f"bag_size must be at least 1, or a rising pair, not {bag_size}")
+    return rng.randint(least, greatest + 1, n_bags)
 
 
 def _draw(
@@ -204,13 +211,10 @@ def _draw(
 ) -> BagData:
     """Draw background bags, and move a share of each by ``shifts[label]``."""
     check_scalar(n_bags, "n_bags", Integral, min_val=2)
-    _check_share(positive_share, "positive_share")
-    least, greatest = np.broadcast_to(bag_size, 2)
-    if not 1 <= least <= greatest:
-        raise ValueError(f"bag_size must be at least 1, or a rising pair, not {bag_size}")
+    check_share(positive_share, "positive_share")
     labels = 1 - np.arange(n_bags) % 2
     bags, instance_labels = [], []
-    for label, size in zip(labels, rng.randint(least, greatest + 1, n_bags), strict=True):
+    for label, size in zip(labels, draw_sizes(n_bags, bag_size, rng), strict=True):
         moved = rng.permutation(size) < positive_share * size - 1e-9
         bags.append(rng.standard_normal((size, shifts.shape[1])) + np.outer(moved, shifts[label]))
         instance_labels.append(label * moved)
