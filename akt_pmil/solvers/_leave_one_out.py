@@ -1,4 +1,4 @@
-"""Weighted kernel ridge regression, with its leave-one-out residuals in closed form."""
+"""Weighted ridge regression, with the residuals of left-out examples or groups in closed form."""
 
 from dataclasses import dataclass
 
@@ -9,27 +9,100 @@ from akt_pmil.bags import Array
 
 @dataclass(frozen=True, eq=False)
 class RidgePath:
-    """One row for each penalty: the function ``K @ coef + intercept``, and its residuals."""
+    """One row for each penalty: the function ``K @ coef + intercept``, and its residuals.
+
+    If y has a column for each of several targets, so has each array.
+    """
 
     coef: Array
     intercept: Array
-    left_out: Array  # y_i minus the prediction of the fit without example i
+    left_out: Array  # y_i minus the prediction of the fit without example i, or without its group
 
 
-def solve_ridge_path(K: Array, y: Array, weights: Array, penalties: Array) -> RidgePath:
+def solve_ridge_path(
+    K: Array, y: Array, weights: Array, penalties: Array, groups: Array | None = None
+) -> RidgePath:
     """Minimise ``Σ_i weights_i (y_i − (K c)_i − b)² + penalty c' K c`` for each penalty.
 
-    With ``A = K + penalty / weights`` on the diagonal, ``c = P y`` for
-    ``P = A⁻¹ − A⁻¹ 1 1' A⁻¹ / (1' A⁻¹ 1)``, and leaving out i gives the residual ``c_i / P_ii``.
-    One eigendecomposition serves every penalty.
+    One eigendecomposition serves every penalty. An indefinite K loses its negative part.
     """
-    root = np.sqrt(weights)
-    spectrum, basis = np.linalg.eigh(K * np.outer(root, root))
-    basis *= root[:, None]
-    inverse = 1 / (spectrum.clip(0) + penalties[:, None])
-    on_y, on_ones = ((inverse * (side @ basis)) @ basis.T for side in (y, np.ones(len(y))))
-    total = on_ones.sum(axis=1, keepdims=True)
-    intercept = on_y.sum(axis=1, keepdims=True) / total
-    coef = on_y - intercept * on_ones
-    diagonal = inverse @ (basis**2).T - on_ones**2 / total
-    return RidgePath(coef, intercept[:, 0], coef / diagonal)
+    root, share = np.sqrt(weights), weights / weights.sum()
+    mean = share @ K
+    centred = K - mean - (mean - mean @ share)[:, None]
+    spectrum, basis = _positive_part(centred * np.outer(root, root), weights @ K.diagonal())
+    to_coef = root[:, None] * basis
+    to_coef -= np.outer(share, to_coef.sum(axis=0))  # rounding error, which 1 / penalty magnifies
+    return _path(spectrum, basis, to_coef, mean, y, weights, penalties, groups)
+
+
+def solve_factored_ridge_path(
+    Z: Array, y: Array, weights: Array, penalties: Array, groups: Array | None = None
+) -> RidgePath:
+    """Solve the same problem for ``K = Z Z'``. The function is ``Z @ coef + intercept``."""
+    mean = weights @ Z / weights.sum()
+    centred = (Z - mean) * np.sqrt(weights)[:, None]
+    size = weights @ np.einsum("ij,ij->i", Z, Z)
+    if len(Z) < Z.shape[1]:
+        spectrum, basis = _positive_part(centred @ centred.T, size)
+        to_coef = centred.T @ basis
+    else:
+        spectrum, axes = _positive_part(centred.T @ centred, size)
+        basis, to_coef = centred @ axes / np.sqrt(spectrum), axes * np.sqrt(spectrum)
+    return _path(spectrum, basis, to_coef, mean, y, weights, penalties, groups)
+
+
+def _positive_part(matrix: Array, size: float) -> tuple[Array, Array]:
+    """Return the eigenpairs above the rounding error of a matrix whose trace was ``size``."""
+    spectrum, basis = np.linalg.eigh(matrix)
+    keep = spectrum > 1e-13 * size
+    return spectrum[keep], basis[:, keep]
+
+
+def _path(
+    spectrum: Array,
+    basis: Array,
+    to_coef: Array,
+    mean: Array,
+    y: Array,
+    weights: Array,
+    penalties: Array,
+    groups: Array | None,
+) -> RidgePath:
+    """Solve in the eigenbasis of the weighted, centred kernel."""
+    Y, root = y.reshape(len(y), -1), np.sqrt(weights)[:, None]
+    y_mean = weights @ Y / weights.sum()
+    targets = root * (Y - y_mean)
+    inverse = 1 / (spectrum + penalties[:, None])
+    solution = inverse[:, :, None] * (basis.T @ targets)
+    coef = to_coef @ solution
+    residuals = targets - (basis * spectrum) @ solution
+
+    # The hat matrix is basis diag(shrinkage) basis', once the intercept joins the basis.
+    basis = np.column_stack([basis, root / np.linalg.norm(root)])
+    shrinkage = np.column_stack([spectrum * inverse, np.ones(len(penalties))])
+    left_out = _leave_out(residuals, basis, shrinkage, groups) / root
+    shape = len(penalties), -1, *y.shape[1:]
+    intercept = (y_mean - mean @ coef).reshape(shape)[:, 0]
+    return RidgePath(coef.reshape(shape), intercept, left_out.reshape(shape))
+
+
+def _leave_out(residuals: Array, basis: Array, shrinkage: Array, groups: Array | None) -> Array:
+    """Return ``(I − H_gg)⁻¹ residuals_g`` for each group g, and each penalty's hat matrix H."""
+    if groups is None:
+        return residuals / (1 - shrinkage @ (basis**2).T)[:, :, None]
+    _, codes, counts = np.unique(groups, return_inverse=True, return_counts=True)
+    by_group, left_out, rank = np.argsort(codes, kind="stable"), residuals.copy(), basis.shape[1]
+    for size in np.unique(counts):
+        rows = by_group[counts[codes[by_group]] == size].reshape(-1, size)  # a row for each group
+        part = basis[rows]
+        if size <= rank:
+            for result, factors in zip(left_out, shrinkage, strict=True):
+                hat = (part * factors) @ part.swapaxes(1, 2)
+                result[rows] = np.linalg.solve(np.eye(size) - hat, result[rows])
+        else:  # Woodbury's identity gives a smaller system
+            gram = part.swapaxes(1, 2) @ part
+            for result, factors in zip(left_out, shrinkage, strict=True):
+                system = np.eye(rank) - factors[:, None] * gram
+                moments = factors[:, None] * (part.swapaxes(1, 2) @ result[rows])
+                result[rows] += part @ np.linalg.solve(system, moments)
+    return left_out

@@ -1,8 +1,9 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
 
-from akt_pmil.solvers._leave_one_out import solve_ridge_path
+from akt_pmil.solvers._leave_one_out import solve_factored_ridge_path, solve_ridge_path
 
 PENALTIES = np.array([0.05, 2.0])
 
@@ -25,7 +26,7 @@ def test_matches_the_primal_problem_in_cvxpy(seed, n_features):
         # The optimality conditions of the intercept and of the function.
         assert coef.sum() == pytest.approx(0, abs=1e-10)
         residuals = y - Z @ Z.T @ coef - intercept
-        np.testing.assert_allclose(weights * residuals, penalty * coef, atol=1e-10)
+        np.testing.assert_allclose(weights * residuals @ Z, penalty * coef @ Z, atol=1e-10)
 
 
 def test_closed_form_residuals_are_those_of_refitting():
@@ -36,3 +37,22 @@ def test_closed_form_residuals_are_those_of_refitting():
         refit = solve_ridge_path(K[rest][:, rest], y[rest], weights[rest], PENALTIES)
         predicted = refit.coef @ K[rest, index] + refit.intercept
         np.testing.assert_allclose(left_out[:, index], y[index] - predicted, atol=1e-9)
+
+
+@pytest.mark.parametrize("n_features", [3, 40])
+@pytest.mark.parametrize("n_groups", [2, 9])
+def test_left_out_groups_and_several_targets_match_refits(n_features, n_groups):
+    rng = np.random.default_rng(0)
+    Z, Y = rng.normal(3, 1, (25, n_features)), rng.normal(size=(25, 2))
+    weights, groups = rng.uniform(0.5, 2, 25), rng.integers(n_groups, size=25)
+    penalties = np.array([0.01, 10])
+    for solve, matrix in [(solve_ridge_path, Z @ Z.T), (solve_factored_ridge_path, Z)]:
+        path = solve(matrix, Y, weights, penalties, groups)
+        for index, penalty in enumerate(penalties):
+            fitted = matrix @ path.coef[index] + path.intercept[index]
+            expected = Ridge(penalty).fit(Z, Y, weights).predict(Z)
+            np.testing.assert_allclose(fitted, expected, atol=1e-7)
+            for out in groups == np.unique(groups)[:, None]:
+                refit = Ridge(penalty).fit(Z[~out], Y[~out], weights[~out])
+                expected = Y[out] - refit.predict(Z[out])
+                np.testing.assert_allclose(path.left_out[index, out], expected, atol=1e-7)
