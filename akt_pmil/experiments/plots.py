@@ -9,17 +9,18 @@ from typing import Any
 import pandas as pd
 
 from akt_pmil._system import require
+from akt_pmil.methods import METHODS
 
-require("myst_nb", "book")
+require("matplotlib", "book")
+require("IPython", "book")
 
 import matplotlib.pyplot as plt  # noqa: E402
-import myst_nb  # noqa: E402
 from IPython.display import Markdown, display  # noqa: E402
 from matplotlib.figure import Figure  # noqa: E402
 from matplotlib.image import AxesImage  # noqa: E402
 from PIL import Image  # noqa: E402
 
-__all__ = ["COLORS", "color", "glue", "show", "style", "table"]
+__all__ = ["COLORS", "color", "glue", "show", "style", "table", "text"]
 
 #: Okabe and Ito's colours, and three of Paul Tol's muted ones.
 COLORS = {
@@ -36,31 +37,11 @@ COLORS = {
     "black": "#000000",
 }
 
-# Methods that share a figure differ in marker, and in colour or line too.
-_METHODS = {
-    "AKT-MIL": ("vermilion", "o", "-"),
+# What figures show beside the methods of the table.
+_OTHER_STYLES = {
     "AKT-MIL (λ = 0.5)": ("orange", "s", "--"),
     "AKT-MIL (λ = 1)": ("grey", "X", ":"),
-    "MILEAGE": ("sky", "v", "--"),
-    "MM-MIL": ("olive", "^", "--"),
-    "CCCL": ("pink", "<", "-."),
-    "DKT": ("indigo", ">", "-."),
-    "MITL": ("green", "P", "-."),
-    "FewShotMIL": ("blue", "*", "-"),
     "FewShotMIL (no sources)": ("blue", "x", ":"),
-    "SetKernelSVM": ("black", "D", "-"),
-    "PMIL-CPB": ("vermilion", "o", "-"),
-    "MIL-CPB": ("orange", "s", "-"),
-    "GMI-SVM": ("green", "P", "-."),
-    "SIL-SVM": ("sky", "v", "--"),
-    "mi-SVM": ("pink", "<", "--"),
-    "MI-SVM": ("indigo", ">", "--"),
-    "sMIL": ("olive", "^", "-."),
-    "WsMIL": ("wine", "d", "-."),
-    "MILES": ("green", "h", "--"),
-    "IS-MIL": ("wine", "p", ":"),
-    "Schroff": ("indigo", "x", ":"),
-    "TagRanker": ("blue", "*", "-"),
     "Initial ranking": ("grey", "X", ":"),
 }
 _DPI = 150
@@ -100,8 +81,9 @@ def style(method: str) -> dict[str, Any]:
     {'color': '#D55E00', 'marker': 'o', 'linestyle': '-', 'label': 'AKT-MIL'}
     """
     number = zlib.crc32(method.encode())
-    other = (list(COLORS)[number % len(COLORS)], "1234+"[number % 5], ":")
-    name, marker, line = _METHODS.get(method, other)
+    by_name = (list(COLORS)[number % len(COLORS)], "1234+"[number % 5], ":")
+    declared = METHODS[method].style if method in METHODS else _OTHER_STYLES.get(method)
+    name, marker, line = declared or by_name
     return {"color": COLORS[name], "marker": marker, "linestyle": line, "label": method}
 
 
@@ -144,7 +126,7 @@ def show(figure: Figure, caption: str, alt: str) -> None:
         metadata={mime: {"alt": alt, "width": picture.width * 110 // _DPI}},
         raw=True,
     )
-    _markdown(caption)
+    text(caption)
 
 
 def table(
@@ -172,12 +154,25 @@ def table(
     html = re.sub(r"<td>(?=[^<]{32})", '<td class="prose">', html)
     html = re.sub(r"(\[[-+\d.]+,) ", r"\1&nbsp;", html)  # an interval stays on one line
     if caption:
-        _markdown(caption)
+        text(caption)
     display({"text/html": f'<div class="scrolling" tabindex="0">{html}</div>'}, raw=True)
+
+
+def text(markdown: str) -> None:
+    """Show prose that holds computed numbers, in Jupyter and in the book alike.
+
+    Parameters
+    ----------
+    markdown : str
+        Usually an f-string. Tag its cell ``remove-input``, and the book shows only the prose.
+    """
+    display(Markdown(markdown), include=["text/markdown"])
 
 
 def glue(spec: str = ".3f", /, **values: Any) -> None:
     """Name values, so that the prose can quote them as ``{glue:text}`name```.
+
+    Only the book shows such quotes. Prose from :func:`text` reads well in Jupyter too.
 
     Parameters
     ----------
@@ -187,10 +182,8 @@ def glue(spec: str = ".3f", /, **values: Any) -> None:
     **values
         Numbers or strings, by name.
     """
+    import myst_nb
+
     for name, value in values.items():
         whole = isinstance(value, str) or pd.api.types.is_integer(value)
         myst_nb.glue(name, str(value) if whole else format(value, spec), display=False)
-
-
-def _markdown(text: str) -> None:
-    display(Markdown(text), include=["text/markdown"])

@@ -111,10 +111,10 @@ def as_markdown(accounts: Sequence[Account]) -> str:
         for dataset in account.datasets():
             counts = [f"{account.n_rows(s, dataset):,}" for s in ("recomputed", "new", "read")]
             absent = " (not at hand)" if dataset in account.datasets("unavailable") else ""
-            cells = [_code(account.name), _code(dataset) + absent, *counts, account.tolerance]
+            cells = [as_code(account.name), as_code(dataset) + absent, *counts, account.tolerance]
             lines.append(f"| {' | '.join(cells)} |")
-        notes += [f"- `{account.name}` differs: {_code(item)}" for item in account.differences()]
-        notes += [f"- `{account.name}`: {_code(item)}" for item in account.warnings()]
+        notes += [f"- `{account.name}` differs: {as_code(item)}" for item in account.differences()]
+        notes += [f"- `{account.name}`: {as_code(item)}" for item in account.warnings()]
     return "\n".join([*lines, "", *notes])
 
 
@@ -122,5 +122,5 @@ def _count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
-def _code(text: str) -> str:
+def as_code(text: str) -> str:
     return "`" + " ".join(text.replace("`", "'").split()) + "`"

@@ -18,6 +18,8 @@ from jupyter_client.manager import AsyncKernelManager
 from jupyter_core.utils import ensure_event_loop
 from nbclient.exceptions import DeadKernelError
 
+from akt_pmil.experiments.book._account import as_code
+from akt_pmil.experiments.book._links import from_chapters
 from akt_pmil.experiments.runner._settings import Settings, sources
 from akt_pmil.experiments.runner._store import write_text
 
@@ -125,7 +127,11 @@ def execute(
         raise ChildProcessError(f"the kernel of {source.stem} died; is memory short?") from None
 
     notebook.metadata = original.metadata
+    if parameters:
+        notebook.cells.insert(1, _rerun_note(parameters))
     for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            cell.source = from_chapters(cell.source)
         if "injected-parameters" in cell.metadata.get("tags", []):
             cell.id = "injected-parameters"
         cell.metadata = {
@@ -135,3 +141,13 @@ def execute(
         }
     write_text(target, nbformat.writes(nbformat.from_dict(notebook)) + "\n")
     target.with_suffix(".log").unlink(missing_ok=True)
+
+
+def _rerun_note(parameters: Mapping[str, Any]) -> nbformat.NotebookNode:
+    changed = ", ".join(f"{name} = {value!r}" for name, value in parameters.items())
+    return nbformat.v4.new_markdown_cell(
+        f"> **This is a rerun**, with {as_code(changed)}. Its tables, figures and computed numbers "
+        "are this run's. The findings in its prose, and the pages that it links to, describe the "
+        "published run.",
+        id="rerun-note",
+    )

@@ -11,6 +11,7 @@ from pathlib import Path
 import nbformat
 
 from akt_pmil._system import atomic_path
+from akt_pmil.experiments.book._links import from_chapters
 from akt_pmil.experiments.runner._settings import sources
 from akt_pmil.experiments.runner._store import read_record, write_text
 
@@ -67,7 +68,7 @@ def _chapters(folder: Path) -> list[Path]:
 
 def cell_sources(path: Path) -> list[tuple[str, list[str]]]:
     cells = nbformat.read(path, as_version=4).cells
-    return [(cell.source, cell.metadata.get("tags", [])) for cell in cells]
+    return [(from_chapters(cell.source), cell.metadata.get("tags", [])) for cell in cells]
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.config import Config
 
+from akt_pmil.experiments.book._links import for_sphinx
 from akt_pmil.experiments.runner._store import read_record
 
 _NOT_RUN = "This build recomputed no experiment: it shows the published rows."
@@ -15,9 +16,15 @@ _NOT_RUN = "This build recomputed no experiment: it shows the published rows."
 
 def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("config-inited", _add_substitutions)
+    app.connect("source-read", _rewrite_links)
     app.connect("doctree-read", _finish_figures)
     app.connect("autodoc-skip-member", _from_scikit_learn)
     return {"parallel_read_safe": True}
+
+
+def _rewrite_links(app: Sphinx, page: str, source: list[str]) -> None:
+    if page.startswith("book/chapters/"):
+        source[0] = for_sphinx(source[0])
 
 
 def _from_scikit_learn(app: Sphinx, what: str, name: str, member: Any, *_: Any) -> bool | None:

@@ -1,0 +1,30 @@
+"""Links are written to work in Jupyter, from ``notebooks/``. This rewrites them for the book."""
+
+import re
+from urllib.parse import unquote
+
+_CITATION = re.compile(r"\[[^][]*\]\(\.\./references\.bib#([\w-]+)\)")
+_HEADING = re.compile(r"(\]\((?:\w+\.ipynb|\.\./\w+\.md)?#)([^)\s]+)")
+_HTML_LINK = re.compile(r'(href=\\?"\w+)\.ipynb')
+
+
+def from_chapters(text: str) -> str:
+    """Make links work from ``book/chapters/``."""
+    return text.replace("](../book/", "](../")
+
+
+def for_sphinx(text: str) -> str:
+    """Turn links to the bibliography into citations, and Jupyter's addresses into the book's.
+
+    Examples
+    --------
+    >>> for_sphinx("[Li et al. (2011)](../book/references.bib#li2011) [x](a.ipynb#Table-1:-MAP)")
+    '{cite}`li2011` [x](a.ipynb#table-1-map)'
+    """
+    text = _CITATION.sub(r"{cite}`\1`", from_chapters(text))
+    text = _HEADING.sub(lambda link: link[1] + _slug(link[2]), text)
+    return _HTML_LINK.sub(r"\1.html", text)
+
+
+def _slug(anchor: str) -> str:
+    return re.sub(r"[^\w-]", "", unquote(anchor).lower())
