@@ -10,11 +10,13 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from akt_pmil._system import check_fits
+from akt_pmil._system import check_fits, compiled
 from akt_pmil.bags import Array
 
 _BLOCK_ROWS = 4096
 _BLOCK_ENTRIES = 2**21
+_MIN_ROWS_FOR_DESCENT = 500
+_MAX_EPOCHS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,21 +29,39 @@ class LabelKernels:
 
     def times(self, labellings: Array, u: Array) -> Array:
         """Return ``Q_t u`` for each labelling, in rows."""
-        product = (labellings * u) @ self.matrix
-        return labellings * (product @ self.matrix.T if self.factored else product) + u / self.costs
+        signed = labellings * u
+        if self.factored:
+            return labellings * (signed @ self.matrix @ self.matrix.T) + u / self.costs
+        return labellings * _times_sparse(signed, self.matrix) + u / self.costs
+
+    def guess_support(self, labellings: Array, d: Array, start: Array) -> Array:
+        """Guess where the minimiser of ``½ u'Q(d)u − Σu`` over ``u ≥ 0`` is positive.
+
+        Coordinate descent from ``start`` runs until an epoch leaves the support as it is. That
+        costs far less than the factorisations which a wrong support would waste.
+        """
+        if self.factored or len(start) < _MIN_ROWS_FOR_DESCENT:  # factorisations are cheap
+            return start > 0 if start.any() else np.ones(len(start), bool)
+        scaled, u = _scale(labellings, d), start.copy()
+        products = _times_sparse(scaled * u, self.matrix)
+        rng = np.random.default_rng(0)  # in a fixed order, coordinate descent is much slower
+        for _ in range(_MAX_EPOCHS):
+            if not _epoch(self.matrix, self.costs, scaled, rng.permutation(len(u)), u, products):
+                break
+        return u > 0
 
     def inverse(self, labellings: Array, d: Array, free: Array) -> Callable[[Array], Array]:
         """Factorise Q(d) on the mask ``free``; return what solves for each row of a matrix.
 
         Entries outside ``free`` are ignored, and come back as zero.
         """
-        scaled = labellings[d > 0] * np.sqrt(d[d > 0])[:, None]
-        return (self._woodbury if self.factored else self._cholesky)(scaled, free)
+        factorise = self._woodbury if self.factored else self._cholesky
+        return factorise(_scale(labellings, d), free)
 
     def _cholesky(self, scaled: Array, free: Array) -> Callable[[Array], Array]:
         rows = np.flatnonzero(free)
-        Q = self.matrix.take(rows, axis=0).take(rows, axis=1)
-        Q *= scaled[:, rows].T @ scaled[:, rows]
+        Q = scaled[:, rows].T @ scaled[:, rows]
+        _multiply_upper_triangle(Q, self.matrix, rows)
         Q.flat[:: len(rows) + 1] += 1 / self.costs[rows]
         factor = cho_factor(Q.T, lower=True, overwrite_a=True, check_finite=False)
 
@@ -102,3 +122,56 @@ class LabelKernels:
         inner = np.empty((n_labellings, rank, n_labellings, rank))
         inner[upper[0], :, upper[1]] = inner[upper[1], :, upper[0]] = sums.reshape(-1, rank, rank)
         return inner.reshape(size, size)
+
+
+def _scale(labellings: Array, d: Array) -> Array:
+    """Return ``√d_t y_t`` for the labellings in use."""
+    return labellings[d > 0] * np.sqrt(d[d > 0])[:, None]
+
+
+@compiled(fastmath={"contract"})
+def _add_row(products: Array, factors: Array, row: Array) -> None:
+    for t in range(len(products)):
+        product, factor = products[t], factors[t]
+        for j in range(len(row)):
+            product[j] += factor * row[j]
+
+
+@compiled()
+def _times_sparse(left: Array, kernel: Array) -> Array:
+    """Return ``left @ kernel``, without reading the rows for the columns of zeros in ``left``."""
+    products = np.zeros(left.shape)
+    for i in range(len(kernel)):
+        if left[:, i].any():
+            _add_row(products, left[:, i], kernel[i])
+    return products
+
+
+@compiled()
+def _epoch(
+    kernel: Array, costs: Array, scaled: Array, order: Array, u: Array, products: Array
+) -> bool:
+    """Minimise over each entry of u in turn; return whether its support changed.
+
+    ``products`` is kept equal to ``(scaled * u) @ kernel``.
+    """
+    changed = False
+    for i in order:
+        gradient = u[i] / costs[i] - 1
+        for t in range(len(scaled)):
+            gradient += scaled[t, i] * products[t, i]
+        new = max(u[i] - gradient / (kernel[i, i] + 1 / costs[i]), 0.0)
+        if new != u[i]:
+            _add_row(products, (new - u[i]) * scaled[:, i], kernel[i])
+            changed |= (new > 0) != (u[i] > 0)
+            u[i] = new
+    return changed
+
+
+@compiled()
+def _multiply_upper_triangle(Q: Array, kernel: Array, rows: Array) -> None:
+    """Multiply Q by the kernel among ``rows``, on the one triangle that Cholesky's method reads."""
+    for i in range(len(rows)):
+        entries, row = Q[i], kernel[rows[i]]
+        for j in range(i, len(rows)):
+            entries[j] *= row[rows[j]]

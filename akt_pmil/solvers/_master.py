@@ -27,7 +27,7 @@ class MasterResult:
     alpha: Array
     d: Array
     objective: float
-    gap: float  # the duality gap over the working set, as a share of the objective
+    gap: float  # the duality gap over the working set, as a fraction of the objective
 
 
 def solve_master(
@@ -39,22 +39,26 @@ def solve_master(
 ) -> MasterResult:
     """Take Newton steps in d to a relative gap of ``tol``; ``start`` had one labelling fewer."""
     if start is None:
-        d, free = np.full(len(labellings), 1 / len(labellings)), np.ones(labellings.shape[1], bool)
+        d, u = np.full(len(labellings), 1 / len(labellings)), np.zeros(labellings.shape[1])
     else:
-        d, free = np.append(start.d, 0), start.alpha > 0
+        d, u = np.append(start.d, 0), start.alpha / (-2 * start.objective)
         d[-1] = 1 / (2 * len(d))  # a new labelling is violated, so it will take some weight
         d /= d.sum()
-    u, products, inverse = _solve_for_u(kernels, labellings, d, free)
+    u, products, inverse = _solve_for_u(kernels, labellings, d, u)
     for _ in range(max_iter):
         if _gap(products @ u, d) <= tol:
             break
+        # Newton direction on the simplex.
         direction = _newton_point(products @ inverse(products).T, d) - d
         slope = -(products @ u) @ direction
+        # Backtracking line search with Armijo's condition.
+        largest_sum = u.sum() * (1 + 1e-13)
         for length in 0.5 ** np.arange(20):
-            trial = _solve_for_u(kernels, labellings, d + length * direction, u > 0)
-            if trial[0].sum() <= u.sum() * (1 + 1e-13) + 1e-4 * length * slope:
+            del inverse  # frees its factor before the next one is made
+            u, products, inverse = _solve_for_u(kernels, labellings, d + length * direction, u)
+            if u.sum() <= largest_sum + 1e-4 * length * slope:
                 break
-        d, (u, products, inverse) = d + length * direction, trial
+        d = d + length * direction
     gap = _gap(products @ u, d)
     if not gap <= tol:
         warnings.warn(
@@ -83,7 +87,7 @@ def solve_master_cvxpy(
     value = solve_stated(cp.Problem(cp.Maximize(-theta), [cp.sum(alpha) == n_rows, *cuts]))
     d = np.maximum([np.asarray(cut.dual_value).item() for cut in cuts], 0)
     d, weights = d / d.sum(), np.asarray(alpha.value) / n_rows
-    weights[weights < 1e-5 * weights.max()] = 0  # or the label search would act on these specks
+    weights[weights < 1e-5 * weights.max()] = 0  # or the label search would act on rounding errors
     gap = _gap(kernels.times(labellings, weights) @ weights, d)
     return MasterResult(weights, d, value / n_rows, gap)
 
@@ -93,21 +97,26 @@ def _gap(quadratics: Array, d: Array) -> float:
 
 
 def _solve_for_u(
-    kernels: LabelKernels, labellings: Array, d: Array, free: Array
+    kernels: LabelKernels, labellings: Array, d: Array, start: Array
 ) -> tuple[Array, Array, Callable[[Array], Array]]:
     """Return u, each ``Q_t u`` and the inverse on u's support, by block principal pivoting."""
-    fewest, patience = len(free) + 1, 0
+    free = kernels.guess_support(labellings, d, start)
+    fewest_violations, patience = len(free) + 1, 0
     for _ in range(_MAX_PIVOTS):
+        # Solve with the other entries at zero, then check the KKT conditions.
         inverse = kernels.inverse(labellings, d, free)
         u = inverse(np.ones((1, len(free))))[0]
         products = kernels.times(labellings, u)
-        wrong = np.flatnonzero(np.where(free, u < 0, d @ products < 1 - 1e-8))
-        if not len(wrong):
+        violations = np.flatnonzero(np.where(free, u < 0, d @ products < 1 - 1e-8))
+        if not len(violations):
             return u, products, inverse
-        # Swapping every wrong index can cycle; swapping only the last cannot (Júdice and Pires).
-        fewest, patience = (len(wrong), 10) if len(wrong) < fewest else (fewest, patience - 1)
-        free = free.copy()
-        free[wrong if patience > 0 else wrong[-1]] ^= True
+        del inverse
+        # Swapping every violation can cycle; swapping only the last cannot (Júdice and Pires).
+        if len(violations) < fewest_violations:
+            fewest_violations, patience = len(violations), 10
+        else:
+            patience -= 1
+        free[violations if patience > 0 else violations[-1]] ^= True
     raise ValueError(
         "the kernel matrix is too ill-conditioned: standardise the features or lower C"
     )
