@@ -22,7 +22,7 @@ book: install
 	$(RUN) akt_pmil reproduce $(NOTEBOOKS) --out "$(OUT)"
 
 lab: install
-	$(RUN) jupyterlab notebooks
+	$(RUN) jupyterlab --ServerApp.root_dir=. --LabApp.default_url=/lab/tree/notebooks/index.ipynb
 
 test test-runner: export OMP_NUM_THREADS := 1
 test test-runner: export OPENBLAS_NUM_THREADS := 1

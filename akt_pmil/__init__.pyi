@@ -13,6 +13,7 @@ from .io import write_bags as write_bags
 from .preprocessing import BagScaler as BagScaler
 from .retrieval import MILCPB as MILCPB
 from .retrieval import PMILCPB as PMILCPB
+from .retrieval import PhotoSearch as PhotoSearch
 from .retrieval import TagRanker as TagRanker
 from .retrieval import tag_rank_score as tag_rank_score
 from .transfer import AKTMIL as AKTMIL

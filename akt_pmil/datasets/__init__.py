@@ -17,6 +17,7 @@ from akt_pmil.datasets._search_results import (
     load_div400,
     load_search_results,
 )
+from akt_pmil.datasets._slides import make_slides
 from akt_pmil.datasets._synthetic import make_bags, make_tagged, make_transfer_bags
 from akt_pmil.datasets._tagged import Corel5k, MIRFlickr, load_corel5k, load_mirflickr
 
@@ -40,6 +41,7 @@ __all__ = [
     "load_nuswide_photos",
     "load_search_results",
     "make_bags",
+    "make_slides",
     "make_tagged",
     "make_transfer_bags",
 ]
