@@ -14,17 +14,21 @@ from threadpoolctl import threadpool_limits
 T = TypeVar("T")
 Row = dict[str, Any]
 
-_ENOUGH_SECONDS, _MOST_RUNS = 6.0, 9
+_ENOUGH_SECONDS, _MAX_RUNS = 6.0, 9
 
 
-def timed(job: Callable[..., T], *args: Any) -> tuple[T, float]:
-    """Return a job's result and its CPU seconds on one thread: a median, if the job is short."""
+def timed(job: Callable[..., T], *args: Any, default_threads: bool = False) -> tuple[T, float]:
+    """Return a job's result and its seconds: a median, if the job is short.
+
+    They are CPU seconds on one thread or, with ``default_threads``, seconds on the clock.
+    """
+    clock = time.perf_counter if default_threads else time.process_time
     times: list[float] = []
-    with threadpool_limits(1):
-        while sum(times) < _ENOUGH_SECONDS and len(times) < _MOST_RUNS:
-            start = time.process_time()
+    with threadpool_limits(None if default_threads else 1):
+        while sum(times) < _ENOUGH_SECONDS and len(times) < _MAX_RUNS:
+            start = clock()
             result = job(*args)
-            times.append(time.process_time() - start)
+            times.append(clock() - start)
     return result, statistics.median(times)
 
 

@@ -1,4 +1,7 @@
-"""The fast solvers of MIL-CPB and AKT-MIL against the same problems stated in CVXPY."""
+"""The fast solvers of MIL-CPB and AKT-MIL against the same problems stated in CVXPY.
+
+Both contenders have the default number of threads, and the times are on the clock.
+"""
 
 from typing import Any
 
@@ -16,16 +19,21 @@ Task = tuple[list[Array], Array, Any, Array]  # training bags and labels, then t
 N_BAGS, BAG_SIZE, N_TASKS = 10, 15, 5
 
 
-def milcpb() -> list[Row]:
-    """Fit 10 + 10 bags of 15 NUS-WIDE images, for concepts spread over the alphabet."""
+def tagged_tasks(concepts: Any, n_bags: int) -> list[Task]:
+    """Make ``n_bags`` bags of 15 NUS-WIDE images with each concept's tag, and as many without."""
     data, X, X_test = load_scaled()
     rng, tasks = np.random.default_rng(0), []
-    for concept in np.linspace(0, len(data.concepts) - 1, N_TASKS).astype(int):
+    for concept in concepts:
         untagged = rng.permutation(np.flatnonzero(~data.tagged[:, concept]))
-        rows = np.concatenate([x[: N_BAGS * BAG_SIZE] for x in (data.ranked[concept], untagged)])
-        bags, y = list(X[rows.reshape(-1, BAG_SIZE)]), np.repeat([1, 0], N_BAGS)
+        rows = np.concatenate([x[: n_bags * BAG_SIZE] for x in (data.ranked[concept], untagged)])
+        bags, y = list(X[rows.reshape(-1, BAG_SIZE)]), np.repeat([1, 0], n_bags)
         tasks.append((bags, y, X_test[:, None], data.truth_test[:, concept]))
-    return against_cvxpy("MIL-CPB", MILCPB(), tasks)
+    return tasks
+
+
+def milcpb() -> list[Row]:
+    """Fit 10 + 10 bags, for concepts spread over the alphabet."""
+    return against_cvxpy("MIL-CPB", MILCPB(), tagged_tasks(range(0, 81, 20), N_BAGS))
 
 
 def aktmil() -> list[Row]:
@@ -59,7 +67,7 @@ def against_cvxpy(method: str, fast: Any, tasks: list[Task]) -> list[Row]:
         model.fit([bags[i] for i in few], y[few])  # the warm-up
         results = []
         for bags, y, test_bags, test_y in tasks:
-            _, seconds = timed(model.fit, bags, y)
+            _, seconds = timed(model.fit, bags, y, default_threads=True)
             score = auc(test_y, model.decision_function(test_bags))
             results.append((seconds, score, model.objective_path_[-1]))
         means = dict(zip(("seconds", "auc", "objective"), np.mean(results, axis=0), strict=True))

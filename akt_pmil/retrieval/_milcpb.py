@@ -51,8 +51,8 @@ class ConstrainedBagClassifier(KernelMixin, WeightedBagClassifier):
         return np.maximum(np.ceil(self.sigma * sizes - 1e-9), 1).astype(np.int64)
 
     def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
-        space = self._kernel_matrix(bags.X, n_copies=1.2 if self.n_components else 6)
-        matrix, factored = space.matrix, space.factored
+        kernel = self._kernel_matrix(bags.X, n_copies=1.2 if self.n_components else 3)
+        matrix, factored = kernel.matrix, kernel.factored
         if not factored:
             matrix += 1
         elif len(matrix) <= 4 * matrix.shape[1]:  # then K~ is smaller than the factored system
@@ -77,10 +77,10 @@ class ConstrainedBagClassifier(KernelMixin, WeightedBagClassifier):
         self.objective_path_ = np.array(result.objective_path)
         self.n_iter_ = len(result.objective_path)
         signed = master.alpha * self.instance_labels_
-        self._function_ = space.function(signed, float(signed.sum()))
+        self._function_ = kernel.function(signed, float(signed.sum()))
         if not result.converged:
             warnings.warn(
-                f"{type(self).__name__} did not converge in {self.n_iter_} rounds: "
+                f"{type(self).__name__} did not converge in {self.n_iter_} iterations: "
                 "raise max_iter or tol",
                 ConvergenceWarning,
                 stacklevel=4,
@@ -91,13 +91,13 @@ class ConstrainedBagClassifier(KernelMixin, WeightedBagClassifier):
 
     def _score_bags(self, bags: Bags) -> Array:
         scores, n_top = self._function_(bags.X), self._n_required(bags.sizes)
-        falling = scores[np.lexsort((-scores, bags.spread(np.arange(len(bags)))))]
+        descending = scores[np.lexsort((-scores, bags.spread(np.arange(len(bags)))))]
         is_top = np.arange(len(scores)) < bags.spread(bags.offsets[:-1] + n_top)
-        return bags.sum(falling * is_top) / n_top
+        return bags.sum(descending * is_top) / n_top
 
 
 class MILCPB(ConstrainedBagClassifier):
-    r"""MIL-CPB: an SVM for bags in which at least a share ``sigma`` is positive.
+    r"""MIL-CPB: an SVM for bags in which at least a fraction ``sigma`` is positive.
 
     It solves Eq. 5 of the paper, a convex relaxation of choosing the instance labels,
 
@@ -110,12 +110,12 @@ class MILCPB(ConstrainedBagClassifier):
     labellings, which cutting planes add one by one. An instance scores
     :math:`f(x) = \sum_i \alpha_i \tilde y_i (k(x, x_i) + 1)` with
     :math:`\tilde y = \sum_t d_t y^t` (Eq. 6). The paper scores no bags; here a bag takes the
-    mean of its top ``sigma`` share of instance scores.
+    mean of its top ``sigma`` fraction of instance scores.
 
     Parameters
     ----------
     sigma : float in (0, 1], default=0.6
-        The least share of positive instances in a positive bag.
+        The least fraction of positive instances in a positive bag.
     C : float, default=1.0
         The cost of the squared slacks.
     kernel : {"rbf", "linear"}, default="rbf"
@@ -127,9 +127,9 @@ class MILCPB(ConstrainedBagClassifier):
     n_components : int, optional
         Approximate the RBF kernel on this many Nyström landmarks, with no n-by-n matrix.
     tol : float, default=0.01
-        Stop when a round changes the objective by less than this share.
+        Stop when an iteration changes the objective by less than this fraction.
     max_iter : int, default=100
-        The most labellings in the working set.
+        The maximum number of iterations. Each adds a labelling to the working set.
     n_restarts : int, default=0
         The label search is local, and the paper starts it from the bag labels alone. If this is
         positive it also starts from the labellings in use and from this many random ones, which
@@ -154,11 +154,11 @@ class MILCPB(ConstrainedBagClassifier):
     objective_ : float
         The value of Eq. 5 over the working set.
     objective_path_ : ndarray of shape (n_iter_,)
-        That value after each round.
+        That value after each iteration.
     dual_gap_ : float
         The relative duality gap. It certifies the working set only, not all labellings.
     n_iter_ : int
-        The rounds taken.
+        The number of iterations.
 
     References
     ----------

@@ -83,8 +83,8 @@ class AKTProblem:
 @dataclass(frozen=True, eq=False)
 class AKTResult:
     model: Mixture
-    objective_path: list[float]  # Eq. 8 at the start and after each round
-    cccp_paths: list[list[float]]  # for each round, Eq. 10 after each subproblem
+    objective_path: list[float]  # Eq. 8 at the start and after each iteration
+    cccp_paths: list[list[float]]  # for each iteration, Eq. 10 after each subproblem
     converged: bool
 
 
@@ -104,14 +104,17 @@ def solve_akt(
     bags, y, costs = problem.bags, problem.y, problem.costs
     zeros = np.zeros(bags.X.shape[1])
     model = Mixture(zeros, np.zeros(problem.transfer.shape[1]), zeros, fixed_weight)
+    # Start from an SVM on the bag means.
     gated = problem.gated_bags(model.parts(bags, problem.transfer)[1])
     model = problem.with_coef(model, solve_on_means(gated, y, costs, solve).coef)
     path, cccp_paths = [problem.objective(model)], []
     gate_start = cccp_start = None
     for _ in range(max_iter):
         value = path[-1]
+        # Step 1: the gate θ, with w and c fixed (Eq. 9).
         if fixed_weight is None:
             model, value, gate_start = _update_gate(problem, model, value, gate_start, tol, solve)
+        # Step 2: w and c, with the gate fixed (Eq. 10).
         cccp = solve_cccp(
             problem.gated_bags(model.parts(bags, problem.transfer)[1]),
             y,

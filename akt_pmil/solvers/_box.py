@@ -23,7 +23,7 @@ def solve_boxes(
     """
     np.minimum(duals, costs, out=duals)
     margins = np.empty_like(duals)
-    if (gap := _ascend(grams, costs, duals, margins, tol, max_iter)) > tol:
+    if (gap := _coordinate_ascent(grams, costs, duals, margins, tol, max_iter)) > tol:
         warnings.warn(
             f"An SVM stopped at a relative duality gap of {gap:.1e}, above {tol:g}. "
             "Standardise the features or lower C.",
@@ -34,16 +34,17 @@ def solve_boxes(
 
 
 @compiled(fastmath={"reassoc", "contract"})
-def _ascend(
+def _coordinate_ascent(
     grams: Array, costs: Array, duals: Array, margins: Array, tol: float, max_iter: int
 ) -> float:
-    """Sweep each problem until its gap closes; return the widest relative gap."""
-    n, widest = len(costs), 0.0
+    """Solve each problem, and return the greatest relative duality gap."""
+    n, max_gap = len(costs), 0.0
     for k in range(len(grams)):
         gram, dual, margin = grams[k], duals[k], margins[k]
         margin[:] = np.dot(gram, dual)
         gap = np.inf
         for _ in range(max_iter):
+            # One epoch: maximise over each dual variable, within its bounds.
             for i in range(n):
                 step = (1 - margin[i]) / max(gram[i, i], 1e-300)
                 change = min(max(dual[i] + step, 0.0), costs[i]) - dual[i]
@@ -51,12 +52,13 @@ def _ascend(
                     dual[i] += change
                     for j in range(n):
                         margin[j] += change * gram[i, j]
-            primal, bound = 0.0, 0.0
+            # Duality gap.
+            primal, dual_objective = 0.0, 0.0
             for i in range(n):
                 primal += dual[i] * margin[i] / 2 + costs[i] * max(1 - margin[i], 0.0)
-                bound += dual[i] - dual[i] * margin[i] / 2
-            gap = 1 - bound / primal
+                dual_objective += dual[i] - dual[i] * margin[i] / 2
+            gap = 1 - dual_objective / primal
             if gap <= tol:
                 break
-        widest = max(widest, gap)
-    return widest
+        max_gap = max(max_gap, gap)
+    return max_gap

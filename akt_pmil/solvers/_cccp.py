@@ -44,30 +44,32 @@ def solve_cccp(
     linearize_negatives: bool = False,
     solve: HingeSolver = solve_hinge,
 ) -> CCCPResult:
-    """Descend from ``coef`` until the witnesses settle or the relative change is within ``tol``.
+    """Descend from ``coef`` until the witnesses repeat or the relative change is within ``tol``.
 
     ``linearize_negatives`` reduces negative bags to a witness too. The subproblem then bounds
     nothing, and the witnesses may cycle.
     """
-    reduced = np.ones(len(bags), bool) if linearize_negatives else y > 0
-    sizes = np.where(reduced, 1, bags.sizes)
+    linearized = np.ones(len(bags), bool) if linearize_negatives else y > 0
+    sizes = np.where(linearized, 1, bags.sizes)
     offsets = np.concatenate([[0], np.cumsum(sizes)])
-    kept, signs = bags.spread(~reduced), np.repeat(y, sizes)
-    witnesses = bags.argmax(bags.X @ coef)[reduced]
+    kept, signs = bags.spread(~linearized), np.repeat(y, sizes)
+    witnesses = bags.argmax(bags.X @ coef)[linearized]
     path: list[float] = []
     converged = False
     while not converged and len(path) < max_iter:
+        # Convex subproblem: each linearised bag keeps only its witness.
         rows = kept.copy()
         rows[witnesses] = True
         start = solve(HingeProblem(bags.X[rows], signs, costs, offsets), start)
+        # The new witnesses, and the true objective.
         scores = bags.X @ start.coef
-        tops = bags.argmax(scores)
+        top_rows = bags.argmax(scores)
         path.append(
-            float(start.coef @ start.coef / 2 + costs @ np.maximum(1 - y * scores[tops], 0))
+            float(start.coef @ start.coef / 2 + costs @ np.maximum(1 - y * scores[top_rows], 0))
         )
-        converged = bool((scores[tops[reduced]] <= scores[witnesses] + 1e-9).all()) or (
-            len(path) > 1 and abs(path[-2] - path[-1]) <= tol * path[-1]
-        )
-        witnesses = tops[reduced]
+        same_witnesses = bool((scores[top_rows[linearized]] <= scores[witnesses] + 1e-9).all())
+        same_objective = len(path) > 1 and abs(path[-2] - path[-1]) <= tol * path[-1]
+        converged = same_witnesses or same_objective
+        witnesses = top_rows[linearized]
     assert start is not None
     return CCCPResult(start.coef, path, converged, start)

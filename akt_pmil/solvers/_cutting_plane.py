@@ -31,11 +31,12 @@ def solve_cutting_plane(
     rng: np.random.RandomState,
     solve: MasterSolver,
 ) -> CuttingPlaneResult:
-    """Stop when the objective changes by a share below ``tol``, or nothing violated is found."""
+    """Stop when the objective's relative change is below ``tol``, or no cut is found."""
     labellings = feasible.bag_labels[None]
     master = solve(kernels, labellings, None)
     path = [master.objective]
     while len(path) < 2 or path[-2] - path[-1] >= tol * -path[-2]:
+        # Search for the most violated labelling, which gives the next cutting plane.
         alpha = master.alpha
         starts = [feasible.bag_labels]
         if n_restarts:
@@ -49,6 +50,7 @@ def solve_cutting_plane(
             break
         if len(path) == max_iter:
             return CuttingPlaneResult(labellings, master, path, False)
+        # Add it to the working set, and solve the master problem again.
         labellings = np.vstack([labellings, found[values.argmax()]])
         master = solve(kernels, labellings, master)
         path.append(master.objective)

@@ -42,7 +42,7 @@ class HingeResult:
     coef: Array
     dual: Array
     objective: float
-    gap: float  # the duality gap, as a share of the objective, or of 1e-9 costs if that is more
+    gap: float  # the duality gap, divided by max(objective, 1e-9 · the least cost)
 
 
 def solve_hinge(

@@ -26,21 +26,22 @@ def augmented_lagrangian(
     margins: Array,
     coef: Array,
     dual: Array,
-    warm: bool,
+    warm_start: bool,
     tol: float,
     max_iter: int,
 ) -> tuple[float, float]:
     """Update ``coef`` and ``dual`` in place; return the objective and the relative gap."""
     center = dual.copy()
-    capped = np.zeros(len(costs), np.bool_)
+    at_bound = np.zeros(len(costs), np.bool_)
     residuals = margins - y * np.dot(Z, coef)
-    step = 4.0 if warm else 1.0
+    step = 4.0 if warm_start else 1.0
     # A dual moves by the step times its residual, so small margins need long steps.
-    longest_step = 1e5 / min(max(margins.max(), 1e-9), 1.0)
+    max_step = 1e5 / min(max(margins.max(), 1e-9), 1.0)
     objective, gap = np.inf, np.inf
     for _ in range(max_iter):
-        _project(center, residuals, step, costs, offsets, dual, capped)
-        gradient = coef - _combine(Z, y, dual)
+        # Gradient of the smoothed problem, and the two parts of the duality gap.
+        _project(center, residuals, step, costs, offsets, dual, at_bound)
+        gradient = coef - _dual_to_primal(Z, y, dual)
         loss = _loss(residuals, costs, offsets)
         objective = np.dot(coef, coef) / 2 + loss
         newton_gap, smoothing_gap = np.dot(gradient, gradient) / 2, loss - np.dot(dual, residuals)
@@ -48,20 +49,22 @@ def augmented_lagrangian(
         if gap <= tol:
             break
         if newton_gap <= smoothing_gap:
+            # Proximal step: move the centre to the present duals, and smooth less.
             center = dual.copy()
-            step = min(3 * step, longest_step)
+            step = min(3 * step, max_step)
             continue
-        direction = _newton_direction(Z, y, costs, offsets, step, dual, capped, gradient)
+        # Newton direction.
+        direction = _newton_direction(Z, y, costs, offsets, step, dual, at_bound, gradient)
         change = y * np.dot(Z, direction)
 
-        # The slope along the direction is increasing and piecewise linear: seek its zero.
-        along, curvature = np.dot(coef, direction), np.dot(direction, direction)
-        initial = np.dot(gradient, direction)
-        low, low_slope, high, high_slope, length = 0.0, initial, 1.0, 0.0, 1.0
+        # Line search by regula falsi: the slope is increasing and piecewise linear.
+        coef_slope, curvature = np.dot(coef, direction), np.dot(direction, direction)
+        slope_at_0 = np.dot(gradient, direction)
+        low, low_slope, high, high_slope, length = 0.0, slope_at_0, 1.0, 0.0, 1.0
         for trial in range(40):
-            _project(center, residuals - length * change, step, costs, offsets, dual, capped)
-            slope = along + length * curvature - np.dot(dual, change)
-            if 0.2 * initial <= slope <= -1e-3 * initial or (trial == 0 and slope < 0):
+            _project(center, residuals - length * change, step, costs, offsets, dual, at_bound)
+            slope = coef_slope + length * curvature - np.dot(dual, change)
+            if 0.2 * slope_at_0 <= slope <= -1e-3 * slope_at_0 or (trial == 0 and slope < 0):
                 break
             if slope < 0:
                 low, low_slope, high_slope = length, slope, high_slope / 2
@@ -81,7 +84,7 @@ def _project(
     costs: Array,
     offsets: Array,
     dual: Array,
-    capped: Array,
+    at_bound: Array,
 ) -> None:
     """Project ``center + step · cost · residuals`` on the feasible duals (Michelot's method)."""
     for group in range(len(costs)):
@@ -91,7 +94,8 @@ def _project(
             dual[row] = max(center[row] + step * cost * residuals[row], 0.0)
             total += dual[row]
             count += dual[row] > 0
-        capped[group] = total > cost
+        at_bound[group] = total > cost
+        # Subtract one amount from the positive duals, until their sum meets the bound.
         while total > cost:
             shift, previous = (total - cost) / count, count
             total, count = 0.0, 0
@@ -115,7 +119,8 @@ def _loss(residuals: Array, costs: Array, offsets: Array) -> float:
 
 
 @compiled()
-def _combine(Z: Array, y: Array, dual: Array) -> Array:
+def _dual_to_primal(Z: Array, y: Array, dual: Array) -> Array:
+    """Return ``Σ_i dual_i y_i z_i``."""
     total = np.zeros(Z.shape[1])
     for row in range(len(Z)):
         if dual[row] > 0:
@@ -133,12 +138,12 @@ def _newton_direction(
     offsets: Array,
     step: float,
     dual: Array,
-    capped: Array,
+    at_bound: Array,
     gradient: Array,
 ) -> Array:
     """Solve ``(I + M'M) direction = −gradient``.
 
-    M holds the scaled rows with a positive dual, centred within each group that is at its cap.
+    M holds the scaled rows with a positive dual, centred within each group that is at its bound.
     """
     n_rows, n_features = Z.shape
     M = np.empty((min(n_rows, max(_BUFFER_ROWS, n_features)), n_features))
@@ -149,11 +154,11 @@ def _newton_direction(
         first, last, count = offsets[group], offsets[group + 1], 0
         for row in range(first, last):
             count += dual[row] > 0
-        if count <= capped[group]:
+        if count == 0 or (count == 1 and at_bound[group]):  # no dual of this group can move
             continue
         mean[:] = 0.0
         for row in range(first, last):
-            if capped[group] and dual[row] > 0:
+            if at_bound[group] and dual[row] > 0:
                 for column in range(n_features):
                     mean[column] += y[row] / count * Z[row, column]
         scale = np.sqrt(step * costs[group])
@@ -181,6 +186,7 @@ def _add_gram(total: Array, M: Array) -> Array:
 def _solve_shifted(gram: Array, target: Array) -> Array:
     """Solve ``(I + gram) x = target`` by Cholesky's method, overwriting ``gram``."""
     x = target.copy()
+    # Factorise row by row, with forward substitution.
     for i in range(len(x)):
         for j in range(i + 1):
             entry = gram[i, j]
@@ -191,6 +197,7 @@ def _solve_shifted(gram: Array, target: Array) -> Array:
         for k in range(i):
             x[i] -= gram[i, k] * x[k]
         x[i] /= gram[i, i]
+    # Back substitution.
     for i in range(len(x) - 1, -1, -1):
         x[i] /= gram[i, i]
         for k in range(i):

@@ -1,4 +1,4 @@
-"""Hinge losses on very many rows: solve a sample, then attend to the rows near its margin.
+"""Hinge losses on very many rows: solve a sample, then only the rows near its margin.
 
 Far from the margin a row's loss is zero or linear, so all such rows act as one. Any that cross
 the margin join the near ones, which makes the result exact (Portnoy and Koenker, 1997).
@@ -12,13 +12,13 @@ from akt_pmil.bags import Array
 from akt_pmil.solvers._hinge import HingeProblem, HingeResult, solve_hinge
 
 STRIDE = 8
-_FEWEST = 20  # of each class in the sample
+_MIN_PER_CLASS = 20  # in the sample
 
 
 def coarse_sample(signs: Array) -> Array | None:
     """Mark every eighth item of each class, or return None if a class is too small for that."""
     positive = signs > 0
-    if min(positive.sum(), (~positive).sum()) < STRIDE * _FEWEST:
+    if min(positive.sum(), (~positive).sum()) < STRIDE * _MIN_PER_CLASS:
         return None
     return np.where(positive, positive.cumsum(), (~positive).cumsum()) % STRIDE == 0
 
@@ -33,20 +33,22 @@ def near_margin(residuals: Array) -> Array:
 def refine_hinge(Z: Array, y: Array, costs: Array, start: HingeResult) -> HingeResult:
     """Solve a problem with one slack for each row and margins of 1, from a nearby solution."""
     residuals = 1 - y * (Z @ start.coef)
-    near, lossy = near_margin(residuals), residuals > 0
+    near, has_loss = near_margin(residuals), residuals > 0
     while True:
-        dual = costs * (lossy & ~near)
+        # The far rows with a loss have their duals at the upper bound, and are merged into one.
+        dual = costs * (has_loss & ~near)
         total = dual.sum()
         far_row = (y * dual) @ Z / (total or 1)
-        part = solve_hinge(
+        reduced = solve_hinge(
             HingeProblem(
                 np.vstack([Z[near], far_row]), np.append(y[near], 1), np.append(costs[near], total)
             ),
             replace(start, dual=np.append(start.dual[near], total)),
         )
-        dual[near] = part.dual[:-1]
-        start = replace(part, dual=dual)
-        crossed = ~near & (lossy != (y * (Z @ part.coef) < 1))
+        dual[near] = reduced.dual[:-1]
+        start = replace(reduced, dual=dual)
+        # Optimal, unless a far row is now on the other side of the margin.
+        crossed = ~near & (has_loss != (y * (Z @ reduced.coef) < 1))
         if not crossed.any():
             return start
         near |= crossed

@@ -7,7 +7,6 @@ the objective is ``−1 / (2 s(d))`` with ``s(d) = Σu``, and s is convex with g
 """
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,18 +43,17 @@ def solve_master(
         d, u = np.append(start.d, 0), start.alpha / (-2 * start.objective)
         d[-1] = 1 / (2 * len(d))  # a new labelling is violated, so it will take some weight
         d /= d.sum()
-    u, products, inverse = _solve_for_u(kernels, labellings, d, u)
+    u, products, hessian = _solve_for_u(kernels, labellings, d, u)
     for _ in range(max_iter):
         if _gap(products @ u, d) <= tol:
             break
         # Newton direction on the simplex.
-        direction = _newton_point(products @ inverse(products).T, d) - d
+        direction = _newton_point(hessian, d) - d
         slope = -(products @ u) @ direction
         # Backtracking line search with Armijo's condition.
         largest_sum = u.sum() * (1 + 1e-13)
         for length in 0.5 ** np.arange(20):
-            del inverse  # frees its factor before the next one is made
-            u, products, inverse = _solve_for_u(kernels, labellings, d + length * direction, u)
+            u, products, hessian = _solve_for_u(kernels, labellings, d + length * direction, u)
             if u.sum() <= largest_sum + 1e-4 * length * slope:
                 break
         d = d + length * direction
@@ -98,8 +96,8 @@ def _gap(quadratics: Array, d: Array) -> float:
 
 def _solve_for_u(
     kernels: LabelKernels, labellings: Array, d: Array, start: Array
-) -> tuple[Array, Array, Callable[[Array], Array]]:
-    """Return u, each ``Q_t u`` and the inverse on u's support, by block principal pivoting."""
+) -> tuple[Array, Array, Array]:
+    """Return u, each ``Q_t u`` and half the Hessian of s, by block principal pivoting."""
     free = kernels.guess_support(labellings, d, start)
     fewest_violations, patience = len(free) + 1, 0
     for _ in range(_MAX_PIVOTS):
@@ -109,8 +107,8 @@ def _solve_for_u(
         products = kernels.times(labellings, u)
         violations = np.flatnonzero(np.where(free, u < 0, d @ products < 1 - 1e-8))
         if not len(violations):
-            return u, products, inverse
-        del inverse
+            return u, products, products @ inverse(products).T
+        del inverse  # frees its factor before the next one is made
         # Swapping every violation can cycle; swapping only the last cannot (Júdice and Pires).
         if len(violations) < fewest_violations:
             fewest_violations, patience = len(violations), 10

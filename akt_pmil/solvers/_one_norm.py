@@ -2,9 +2,10 @@
 
 The problem is ``min ‖w‖₁ + Σ_i cost_i [1 − sign_i (w·z_i + b)]+``. With the residuals
 ``r_i = 1 − sign_i (w·z_i + b)`` as variables, every variable has a cost that is linear on each side
-of zero. A vertex frees a few weights and pins as many residuals at zero. A pivot releases one
-variable and passes every kink at which the objective still falls, as in Barrodale and Roberts's
-method for least absolute deviations. Only the most promising columns enter the tableau.
+of zero. At a vertex a few weights are basic (the support), and as many rows are on the margin, with
+a residual of zero. A pivot lets one variable enter the basis, and passes every breakpoint at which
+the objective still falls, as in Barrodale and Roberts's method for least absolute deviations. Only
+the columns with the best reduced costs enter the tableau.
 """
 
 import warnings
@@ -18,9 +19,9 @@ from akt_pmil.bags import Array
 from akt_pmil.solvers._large import STRIDE, coarse_sample, near_margin
 from akt_pmil.solvers._smo import balance
 
-_LARGE = 2000  # rows
-_NEW_COLUMNS = 64
-_OPTIMAL = 1e-9  # a reduced cost this small, relative to the variable's cost, is rounding error
+_LARGE_N_ROWS = 2000
+_N_NEW_COLUMNS = 64
+_REDUCED_COST_TOL = 1e-9  # relative to the variable's cost
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +38,16 @@ class OneNormResult:
 def solve_one_norm_svm(
     Z: Array, signs: Array, costs: Array, *, tol: float = 1e-5, max_iter: int = 1000
 ) -> OneNormResult:
-    """Find an optimal vertex in at most ``max_iter`` rounds; warn if its gap exceeds ``tol``."""
+    """Find an optimal vertex; warn if its relative duality gap exceeds ``tol``."""
     # Slightly unequal margins keep residuals from reaching zero together, which can cycle.
     margins = 1 + 1e-7 * np.random.default_rng(0).random(len(Z))
-    free, pinned, duals = _simplex(Z, signs, costs, margins, max_iter)
-    basis = _columns(Z, signs, free)
+    support, on_margin, duals = _simplex(Z, signs, costs, margins, max_iter)
+    basis = _columns(Z, signs, support)
     solution = np.zeros(Z.shape[1] + 1)
-    solution[free] = np.linalg.solve(basis[pinned], np.ones(len(pinned)))
+    solution[support] = np.linalg.solve(basis[on_margin], np.ones(len(on_margin)))
     solution[np.abs(solution) < 1e-11] = 0
     coef = solution[:-1]
-    objective = np.abs(coef).sum() + costs @ np.maximum(1 - basis @ solution[free], 0)
+    objective = np.abs(coef).sum() + costs @ np.maximum(1 - basis @ solution[support], 0)
     duals = _make_feasible(duals, Z, signs, costs)
     gap = objective - duals.sum()
     if gap > tol * objective:
@@ -62,62 +63,68 @@ def solve_one_norm_svm(
 def _simplex(
     Z: Array, signs: Array, costs: Array, margins: Array, max_iter: int
 ) -> tuple[Array, Array, Array]:
-    """Return the last vertex's free weights, its pinned residuals, and its duals."""
+    """Return the last vertex's basic weights, its rows on the margin, and its duals."""
     n_rows, n_columns = Z.shape
     # Variables are numbered: the weights, the intercept, the residuals, and last the total loss of
     # the rows that are too far from the margin to be in the tableau, which is taken as linear.
     first_residual, far_loss = n_columns + 1, n_columns + 1 + n_rows
-    below = np.concatenate([np.full(n_columns, -1.0), np.zeros(1 + n_rows), [1.0]])
-    above = np.concatenate([np.ones(n_columns), [0.0], costs, [1.0]])
-    slopes = above.copy()  # of each basic variable, on the side of zero where it is
+    # The slope of each variable's cost, on the left of zero and on the right.
+    left_slopes = np.concatenate([np.full(n_columns, -1.0), np.zeros(1 + n_rows), [1.0]])
+    right_slopes = np.concatenate([np.ones(n_columns), [0.0], costs, [1.0]])
+    slopes = right_slopes.copy()  # of each basic variable, on the side of zero where it is
     row_slopes = slopes[first_residual:far_loss]
-    free, pinned, near = np.array([], int), np.array([], int), np.ones(n_rows, bool)
+    support, on_margin, near = np.array([], int), np.array([], int), np.ones(n_rows, bool)
 
-    if n_rows > _LARGE and (sample := coarse_sample(signs)) is not None:
+    if n_rows > _LARGE_N_ROWS and (sample := coarse_sample(signs)) is not None:
         # A vertex of a sample's problem is also one of the whole.
         rows = np.flatnonzero(sample)
-        free, pinned, _ = _simplex(
+        support, on_margin, _ = _simplex(
             Z[rows], signs[rows], STRIDE * costs[rows], margins[rows], max_iter
         )
-        pinned, basis = rows[pinned], _columns(Z, signs, free)
-        weights = np.linalg.solve(basis[pinned], margins[pinned])
+        on_margin, basis = rows[on_margin], _columns(Z, signs, support)
+        weights = np.linalg.solve(basis[on_margin], margins[on_margin])
         residuals = margins - basis @ weights
-        slopes[free] *= np.where(weights < 0, -1, 1)
+        slopes[support] *= np.where(weights < 0, -1, 1)
         row_slopes *= residuals > 0
         near = near_margin(residuals)
-        near[pinned] = True
+        near[on_margin] = True
 
     for n_iter in range(max_iter + 1):
-        basis = _columns(Z, signs, free)
-        residuals = margins - basis @ np.linalg.solve(basis[pinned], margins[pinned])
+        # Primal solution. Far rows that have crossed the margin join the tableau.
+        basis = _columns(Z, signs, support)
+        residuals = margins - basis @ np.linalg.solve(basis[on_margin], margins[on_margin])
         crossed = ~near & (row_slopes != costs * (residuals > 0))
         row_slopes[crossed] = costs[crossed] - row_slopes[crossed]
         near |= crossed
+        # Dual solution, by complementary slackness.
         duals = row_slopes.copy()
-        duals[pinned] = 0
-        duals[pinned] = np.linalg.solve(basis[pinned].T, slopes[free] - duals @ basis)
+        duals[on_margin] = 0
+        duals[on_margin] = np.linalg.solve(basis[on_margin].T, slopes[support] - duals @ basis)
         if n_iter == max_iter:
             break
-        excess = np.append(np.abs((signs * duals) @ Z) - 1, np.inf)
-        excess[free] = -np.inf
-        entering = np.argsort(-excess, kind="stable")[:_NEW_COLUMNS]
-        entering = entering[excess[entering] > -np.inf]
+        # Pricing: generate the columns whose dual constraints are violated most.
+        violations = np.append(np.abs((signs * duals) @ Z) - 1, np.inf)
+        violations[support] = -np.inf
+        entering = np.argsort(-violations, kind="stable")[:_N_NEW_COLUMNS]
+        entering = entering[violations[entering] > -np.inf]
 
         # Each basic variable equals the last column minus the others times the non-basic variables.
-        loose = np.setdiff1d(np.flatnonzero(near), pinned, assume_unique=True)
+        off_margin = np.setdiff1d(np.flatnonzero(near), on_margin, assume_unique=True)
         system = np.column_stack([basis, _columns(Z, signs, entering), margins])
-        others = np.vstack([system[loose], (row_slopes * ~near) @ system])
-        k = len(free)
-        top = np.linalg.solve(basis[pinned], np.hstack([np.eye(k), system[pinned, k:]]))
+        others = np.vstack([system[off_margin], (row_slopes * ~near) @ system])
+        k = len(support)
+        top = np.linalg.solve(basis[on_margin], np.hstack([np.eye(k), system[on_margin, k:]]))
         bottom = np.pad(others[:, k:], [(0, 0), (k, 0)]) - others[:, :k] @ top
         tableau = np.vstack([top, bottom]).T.copy()
-        basic = np.concatenate([free, first_residual + loose, [far_loss]])
-        nonbasic = np.concatenate([first_residual + pinned, entering])
-        if not _pivot(tableau, basic, nonbasic, slopes, below, above, 4 * len(nonbasic)):
+        basic = np.concatenate([support, first_residual + off_margin, [far_loss]])
+        nonbasic = np.concatenate([first_residual + on_margin, entering])
+        if not _pivot(
+            tableau, basic, nonbasic, slopes, left_slopes, right_slopes, 4 * len(nonbasic)
+        ):
             break
-        free = np.sort(basic[basic < first_residual])
-        pinned = np.sort(nonbasic[nonbasic >= first_residual]) - first_residual
-    return free, pinned, duals
+        support = np.sort(basic[basic < first_residual])
+        on_margin = np.sort(nonbasic[nonbasic >= first_residual]) - first_residual
+    return support, on_margin, duals
 
 
 def _columns(Z: Array, signs: Array, which: Array) -> Array:
@@ -136,8 +143,8 @@ def _pivot(
     basic: Array,
     nonbasic: Array,
     slopes: Array,
-    below: Array,
-    above: Array,
+    left_slopes: Array,
+    right_slopes: Array,
     max_pivots: int,
 ) -> int:
     """Follow steepest edges until none descends; return the number of pivots.
@@ -149,45 +156,50 @@ def _pivot(
     basic_slopes = slopes[basic]
     steps, crossing = np.empty(n_basic), np.empty(n_basic, np.int64)
     for n_pivots in range(max_pivots):
+        # Pricing: the entering variable is that of the steepest descending edge.
         enter, direction, rate, steepest = -1, 0.0, 0.0, 0.0
         for k, variable in enumerate(nonbasic):
-            price, length = tableau[k, -1], 1.0
+            price, squared_norm = tableau[k, -1], 1.0
             for t in range(n_basic - 1):
                 price += basic_slopes[t] * tableau[k, t]
-                length += tableau[k, t] ** 2
-            gain = max(price - above[variable], below[variable] - price)
-            if gain > _OPTIMAL * above[variable] and gain**2 / length > steepest:
-                enter, rate, steepest = k, gain, gain**2 / length
-                direction = 1.0 if price > above[variable] else -1.0
-            if above[variable] == below[variable]:  # the intercept enters first, and never leaves
+                squared_norm += tableau[k, t] ** 2
+            left, right = left_slopes[variable], right_slopes[variable]
+            gain = max(price - right, left - price)
+            if gain > _REDUCED_COST_TOL * right and gain**2 / squared_norm > steepest:
+                enter, rate, steepest = k, gain, gain**2 / squared_norm
+                direction = 1.0 if price > right else -1.0
+            if left == right:  # the intercept enters first, and never leaves
                 enter, rate, direction = k, gain, 1.0 if price >= 0 else -1.0
                 break
         if enter < 0:
             return n_pivots
 
-        edge, n_kinks = tableau[enter], 0
+        # Ratio test: the steps at which basic variables reach zero.
+        edge, n_breakpoints = tableau[enter], 0
         for t, variable in enumerate(basic):
-            side = 1.0 if basic_slopes[t] == above[variable] else -1.0
-            if side * direction * edge[t] > 1e-11 and above[variable] > below[variable]:
-                steps[n_kinks], crossing[n_kinks] = values[t] / (direction * edge[t]), t
-                n_kinks += 1
-        if n_kinks == 0:
+            left, right = left_slopes[variable], right_slopes[variable]
+            side = 1.0 if basic_slopes[t] == right else -1.0
+            if side * direction * edge[t] > 1e-11 and right > left:
+                steps[n_breakpoints], crossing[n_breakpoints] = values[t] / (direction * edge[t]), t
+                n_breakpoints += 1
+        if n_breakpoints == 0:
             return n_pivots
+        # Pass those breakpoints until the objective stops falling; that variable leaves.
         leave = 0
-        for kink in np.argsort(steps[:n_kinks]):
-            leave = crossing[kink]
+        for position in np.argsort(steps[:n_breakpoints]):
+            leave = crossing[position]
             variable = basic[leave]
-            rate -= abs(edge[leave]) * (above[variable] - below[variable])
-            slopes[variable] = (
-                below[variable] if slopes[variable] == above[variable] else above[variable]
-            )
+            left, right = left_slopes[variable], right_slopes[variable]
+            rate -= abs(edge[leave]) * (right - left)
+            slopes[variable] = left if slopes[variable] == right else right
             basic_slopes[leave] = slopes[variable]
             if rate <= 0:
                 break
 
+        # Exchange the two variables, and update the tableau by Gauss-Jordan elimination.
         variable, pivot = nonbasic[enter], edge[leave]
         nonbasic[enter], basic[leave] = basic[leave], variable
-        slopes[variable] = above[variable] if direction > 0 else below[variable]
+        slopes[variable] = right_slopes[variable] if direction > 0 else left_slopes[variable]
         basic_slopes[leave] = slopes[variable]
         for k in range(len(tableau)):
             if k != enter:

@@ -4,9 +4,13 @@ The problem, for ``f(x) = w·φ(x) + b`` and groups ``g`` of adjacent rows with 
 
     min  ½‖w‖² + Σ_g cost_g max(0, max_{r ∈ g} margin_r − sign_r f(x_r))
 
-In its dual, the variables of a group sum to at most the group's cost. Every feasible direction is
-a sum of moves of two variables, either between groups that have room or inside one group, so
-sequential minimal optimisation applies.
+In its dual, the variables of a group sum to at most the group's cost, which is their upper bound.
+Every feasible direction is a sum of moves of two variables, either between groups that are below
+that bound or inside one group, so sequential minimal optimisation (SMO) applies.
+
+The code maximises the dual over ``coef``, the dual variables times their signs. At the optimum, no
+coefficient that can increase has a greater gradient than one that can decrease. The amount by which
+a pair breaks this rule is its KKT kkt_tol.
 """
 
 import warnings
@@ -18,8 +22,8 @@ from sklearn.exceptions import ConvergenceWarning
 from akt_pmil._system import compiled
 from akt_pmil.bags import Array
 
-_FLAT = 1e-12  # least curvature along a pair, for rows that coincide
-_FULL = 1e-12  # a group with less than this share of its cost left has no room
+_MIN_CURVATURE = 1e-12  # for a pair of rows that coincide
+_BOUND_TOL = 1e-12  # a group within this fraction of its cost counts as at its upper bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,19 +62,23 @@ def solve_smo(
     groups = np.repeat(np.arange(len(costs)), np.diff(offsets))
     gram = np.ascontiguousarray(gram)
     coef = np.zeros(n_rows) if start is None else _make_feasible(start, signs, costs, groups)
-    slopes = signs * margins if start is None else signs * margins - gram @ coef
-    n_iter, violation = 0, min(100 * tol, 0.1)
+    gradient = signs * margins if start is None else signs * margins - gram @ coef
+    n_iter, kkt_tol = 0, min(100 * tol, 0.1)
     while True:
-        n_iter += _descend(gram, signs, costs, groups, coef, slopes, violation, max_iter - n_iter)
-        raw = signs * margins - slopes
-        shortfall = np.maximum.reduceat(signs * slopes, offsets[:-1])
+        # Solve to a KKT tolerance, which is tightened until the duality gap is small enough.
+        n_iter += _solve_with_shrinking(
+            gram, signs, costs, groups, coef, gradient, kkt_tol, max_iter - n_iter
+        )
+        # Duality gap, with the best intercept for these coefficients.
+        scores = signs * margins - gradient
+        residuals = np.maximum.reduceat(signs * gradient, offsets[:-1])
         group_signs = signs[offsets[:-1]]
-        intercept = best_intercept(shortfall, group_signs, costs)
-        objective = coef @ raw / 2 + costs @ np.maximum(shortfall - group_signs * intercept, 0)
-        gap = objective - (np.abs(coef) @ margins - coef @ raw / 2)
+        intercept = best_intercept(residuals, group_signs, costs)
+        objective = coef @ scores / 2 + costs @ np.maximum(residuals - group_signs * intercept, 0)
+        gap = objective - (np.abs(coef) @ margins - coef @ scores / 2)
         if gap <= tol * objective + 1e-12 * costs.sum():
             break
-        if n_iter >= max_iter or violation < 1e-12:
+        if n_iter >= max_iter or kkt_tol < 1e-12:
             warnings.warn(
                 f"The SVM solver stopped at a relative duality gap of {gap / objective:.1e}, "
                 f"above tol={tol:g}. Standardise the features or lower C.",
@@ -78,16 +86,16 @@ def solve_smo(
                 stacklevel=2,
             )
             break
-        violation /= 5
-    return SMOResult(coef, intercept, raw + intercept, float(objective), float(gap), n_iter)
+        kkt_tol /= 5
+    return SMOResult(coef, intercept, scores + intercept, float(objective), float(gap), n_iter)
 
 
-def best_intercept(shortfall: Array, signs: Array, costs: Array) -> float:
-    """Return the middle of the values ``b`` that minimise ``Σ cost [shortfall − sign b]+``."""
-    kinks = signs * shortfall
+def best_intercept(residuals: Array, signs: Array, costs: Array) -> float:
+    """Return the middle of the values ``b`` that minimise ``Σ cost [residuals − sign b]+``."""
+    kinks = signs * residuals
     order = np.argsort(kinks)
-    passed, level = np.cumsum(costs[order]), costs[signs > 0].sum()
-    ends = np.searchsorted(passed, level * np.array([1 - 1e-10, 1 + 1e-10]))
+    cumulative_cost, positive_cost = np.cumsum(costs[order]), costs[signs > 0].sum()
+    ends = np.searchsorted(cumulative_cost, positive_cost * np.array([1 - 1e-10, 1 + 1e-10]))
     return float(kinks[order[np.minimum(ends, len(order) - 1)]].mean())
 
 
@@ -108,137 +116,176 @@ def _make_feasible(coef: Array, signs: Array, costs: Array, groups: Array) -> Ar
 
 
 @compiled()
-def _descend(
+def _solve_with_shrinking(
     gram: Array,
     signs: Array,
     costs: Array,
     groups: Array,
     coef: Array,
-    slopes: Array,
-    violation: float,
+    gradient: Array,
+    kkt_tol: float,
     max_iter: int,
 ) -> int:
-    """Update ``coef`` and the dual's ``slopes`` until no pair differs by more than ``violation``.
+    """Update ``coef`` and ``gradient`` until no KKT violation exceeds ``kkt_tol``.
 
-    Each round leaves out the rows that are firmly at a bound, and checks them afterwards.
+    As in LIBSVM's shrinking, each pass works on an active set, without the rows that are likely to
+    stay at a bound. Return the number of SMO steps.
     """
     n_rows, n_iter = len(signs), 0
-    room = costs.copy()
+    to_bound = costs.copy()  # how far each group is below its upper bound
     for r in range(n_rows):
-        room[groups[r]] -= abs(coef[r])
-    shared = np.bincount(groups) > 1
+        to_bound[groups[r]] -= abs(coef[r])
+    is_shared = np.bincount(groups) > 1
     while n_iter < max_iter:
-        top, bottom = -np.inf, np.inf
-        weakest = np.full(len(costs), np.inf)
+        # The extreme gradients among the coefficients that can increase, and that can decrease.
+        max_up, min_down = -np.inf, np.inf
+        min_in_support = np.full(len(costs), np.inf)  # each group's least signed gradient
         for r in range(n_rows):
-            has_room = room[groups[r]] > _FULL * costs[groups[r]]
-            if has_room if signs[r] > 0 else coef[r] != 0:
-                top = max(top, slopes[r])
-            if has_room if signs[r] < 0 else coef[r] != 0:
-                bottom = min(bottom, slopes[r])
+            below_bound = to_bound[groups[r]] > _BOUND_TOL * costs[groups[r]]
+            can_increase, can_decrease = _feasible_moves(signs[r], coef[r], below_bound)
+            if can_increase:
+                max_up = max(max_up, gradient[r])
+            if can_decrease:
+                min_down = min(min_down, gradient[r])
             if coef[r] != 0:
-                weakest[groups[r]] = min(weakest[groups[r]], signs[r] * slopes[r])
-        keep = np.zeros(n_rows, np.bool_)
+                min_in_support[groups[r]] = min(min_in_support[groups[r]], signs[r] * gradient[r])
+
+        # Active set: the rows that are free, or are part of some violating pair.
+        is_active = np.zeros(n_rows, np.bool_)
         for r in range(n_rows):
-            g, gain = groups[r], signs[r] * slopes[r]
-            has_room = room[g] > _FULL * costs[g]
-            grows = has_room and gain > (bottom if signs[r] > 0 else -top)
-            shrinks = coef[r] != 0 and (has_room or gain < (top if signs[r] > 0 else -bottom))
-            keep[r] = grows or shrinks or (shared[g] and gain >= weakest[g])
-        rows = np.flatnonzero(keep)
-        moved = coef[rows]
-        n_steps = _step_pairs(
+            g, signed_gradient = groups[r], signs[r] * gradient[r]
+            below_bound = to_bound[g] > _BOUND_TOL * costs[g]
+            low, high = (min_down, max_up) if signs[r] > 0 else (-max_up, -min_down)
+            may_grow = below_bound and signed_gradient > low
+            may_shrink = coef[r] != 0 and (below_bound or signed_gradient < high)
+            may_swap_in_group = is_shared[g] and signed_gradient >= min_in_support[g]
+            is_active[r] = may_grow or may_shrink or may_swap_in_group
+        rows = np.flatnonzero(is_active)
+
+        # Solve on the active set, until its greatest violation is a fifth of the present one.
+        active_coef = coef[rows]
+        n_steps = _smo_steps(
             gram,
             rows,
             signs[rows],
             groups[rows],
             costs,
-            room,
-            moved,
-            slopes[rows],
-            max(violation, 0.2 * (top - bottom)),
+            to_bound,
+            active_coef,
+            gradient[rows],
+            max(kkt_tol, 0.2 * (max_up - min_down)),
             min(max_iter - n_iter, 100 + 10 * len(rows)),
         )
         if n_steps == 0:
             break
         n_iter += n_steps
+
+        # Bring the gradient of every row up to date.
         for k, row in enumerate(rows):
-            change = moved[k] - coef[row]
+            change = active_coef[k] - coef[row]
             if change != 0:
-                coef[row] = moved[k]
+                coef[row] = active_coef[k]
                 for t in range(n_rows):
-                    slopes[t] -= change * gram[row, t]
+                    gradient[t] -= change * gram[row, t]
     return n_iter
 
 
 @compiled()
-def _step_pairs(
+def _smo_steps(
     gram: Array,
     rows: Array,
     signs: Array,
     groups: Array,
     costs: Array,
-    room: Array,
+    to_bound: Array,
     coef: Array,
-    slopes: Array,
-    violation: float,
+    gradient: Array,
+    kkt_tol: float,
     max_iter: int,
 ) -> int:
-    """Raise one coefficient and lower another, again and again; return the number of steps."""
+    """Increase one coefficient i and decrease another j, repeatedly; return the number of steps."""
     n = len(rows)
     diagonal = np.diag(gram)[rows]
-    bounds = np.searchsorted(groups, np.arange(len(costs) + 1))
-    shared = np.flatnonzero(np.diff(bounds) > 1)
-    # Added to a slope, these hide the rows that cannot rise, or cannot fall.
-    no_rise, no_fall = np.empty(n), np.empty(n)
-    stale = ((0, n), (0, 0))
+    offsets = np.searchsorted(groups, np.arange(len(costs) + 1))
+    shared_groups = np.flatnonzero(np.diff(offsets) > 1)
+    # Added to a gradient, these hide the coefficients that cannot increase, or cannot decrease.
+    up_mask, down_mask = np.empty(n), np.empty(n)
+    changed_ranges = ((0, n), (0, 0))
     for n_iter in range(max_iter):
-        for first, last in stale:
+        # Update the masks of the two groups that the last step changed.
+        for first, last in changed_ranges:
             for t in range(first, last):
-                has_room = room[groups[t]] > _FULL * costs[groups[t]]
-                no_rise[t] = 0.0 if (has_room if signs[t] > 0 else coef[t] != 0) else -np.inf
-                no_fall[t] = 0.0 if (has_room if signs[t] < 0 else coef[t] != 0) else np.inf
-        i, j, top, bottom = 0, 0, -np.inf, np.inf
+                below_bound = to_bound[groups[t]] > _BOUND_TOL * costs[groups[t]]
+                can_increase, can_decrease = _feasible_moves(signs[t], coef[t], below_bound)
+                up_mask[t] = 0.0 if can_increase else -np.inf
+                down_mask[t] = 0.0 if can_decrease else np.inf
+
+        # The greatest KKT violation between groups.
+        i, j, max_up, min_down = 0, 0, -np.inf, np.inf
         for t in range(n):
-            if slopes[t] + no_rise[t] > top:
-                i, top = t, slopes[t]
-            bottom = min(bottom, slopes[t] + no_fall[t])
-        worst, inside = top - bottom, False
-        for g in shared:
-            if room[g] <= _FULL * costs[g]:
-                gains, loses = -1, -1
-                for t in range(bounds[g], bounds[g + 1]):
-                    if gains < 0 or signs[t] * (slopes[t] - slopes[gains]) > 0:
-                        gains = t
-                    if coef[t] != 0 and (loses < 0 or signs[t] * (slopes[t] - slopes[loses]) < 0):
-                        loses = t
-                if loses >= 0 and abs(slopes[gains] - slopes[loses]) > worst:
-                    worst, inside = abs(slopes[gains] - slopes[loses]), True
-                    i, j = (gains, loses) if signs[gains] > 0 else (loses, gains)
-        if worst <= violation:
+            if gradient[t] + up_mask[t] > max_up:
+                i, max_up = t, gradient[t]
+            min_down = min(min_down, gradient[t] + down_mask[t])
+        violation, within_group = max_up - min_down, False
+
+        # A group at its upper bound can still move weight from one of its rows to another.
+        for g in shared_groups:
+            if to_bound[g] <= _BOUND_TOL * costs[g]:
+                receiver, donor = _pair_in_group(signs, coef, gradient, offsets[g], offsets[g + 1])
+                if donor >= 0 and abs(gradient[receiver] - gradient[donor]) > violation:
+                    violation, within_group = abs(gradient[receiver] - gradient[donor]), True
+                    i, j = (receiver, donor) if signs[receiver] > 0 else (donor, receiver)
+        if violation <= kkt_tol:
             return n_iter
+
+        # Second-order choice of j, as in LIBSVM: the greatest gain in the dual objective.
         row_i = gram[rows[i]]
-        if not inside:  # the partner that promises the most, as in LIBSVM
-            best = 0.0
+        if not within_group:
+            best_gain = 0.0
             for t in range(n):
-                drop = max(top - slopes[t] - no_fall[t], 0.0)
-                curvature = max(diagonal[i] + diagonal[t] - 2 * row_i[rows[t]], _FLAT)
-                if drop * drop > best * curvature:
-                    j, best = t, drop * drop / curvature
+                slope = max(max_up - gradient[t] - down_mask[t], 0.0)
+                curvature = max(diagonal[i] + diagonal[t] - 2 * row_i[rows[t]], _MIN_CURVATURE)
+                if slope * slope > best_gain * curvature:
+                    j, best_gain = t, slope * slope / curvature
+
+        # Exact line search along the pair, clipped at the bounds.
         row_j = gram[rows[j]]
-        step = (slopes[i] - slopes[j]) / max(diagonal[i] + diagonal[j] - 2 * row_i[rows[j]], _FLAT)
+        curvature = max(diagonal[i] + diagonal[j] - 2 * row_i[rows[j]], _MIN_CURVATURE)
+        step = (gradient[i] - gradient[j]) / curvature
         for t, direction in ((i, 1), (j, -1)):
             if signs[t] * direction < 0:
                 step = min(step, abs(coef[t]))
             elif groups[i] != groups[j]:
-                step = min(step, room[groups[t]])
+                step = min(step, to_bound[groups[t]])
+
+        # Take the step, and update the gradient.
         coef[i] += step
         coef[j] -= step
-        if groups[i] != groups[j]:
-            room[groups[i]] -= signs[i] * step
-            room[groups[j]] += signs[j] * step
         g, h = groups[i], groups[j]
-        stale = ((bounds[g], bounds[g + 1]), (bounds[h], bounds[h + 1]))
+        if g != h:
+            to_bound[g] -= signs[i] * step
+            to_bound[h] += signs[j] * step
+        changed_ranges = ((offsets[g], offsets[g + 1]), (offsets[h], offsets[h + 1]))
         for t in range(n):
-            slopes[t] -= step * (row_i[rows[t]] - row_j[rows[t]])
+            gradient[t] -= step * (row_i[rows[t]] - row_j[rows[t]])
     return max_iter
+
+
+@compiled(inline="always")
+def _feasible_moves(sign: float, coef: float, below_bound: bool) -> tuple[bool, bool]:
+    """Say whether a coefficient can increase, and whether it can decrease."""
+    return (below_bound, coef != 0) if sign > 0 else (coef != 0, below_bound)
+
+
+@compiled(inline="always")
+def _pair_in_group(
+    signs: Array, coef: Array, gradient: Array, first: int, last: int
+) -> tuple[int, int]:
+    """Return the row that most wants weight, and the row with weight that least does, or −1."""
+    receiver, donor = first, -1
+    for t in range(first, last):
+        if signs[t] * (gradient[t] - gradient[receiver]) > 0:
+            receiver = t
+        if coef[t] != 0 and (donor < 0 or signs[t] * (gradient[t] - gradient[donor]) < 0):
+            donor = t
+    return receiver, donor

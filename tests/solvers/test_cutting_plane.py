@@ -55,6 +55,19 @@ def test_factored_master_agrees_with_the_dense_one_across_blocks(monkeypatch):
     np.testing.assert_allclose(results[0].alpha, results[1].alpha, atol=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_guessing_the_support_leaves_the_solution_as_it_is(seed, monkeypatch):
+    kernels, _, feasible, rng = random_problem(seed, False, (40, 50, 30), (15, 20, 0))
+    labellings = np.array([feasible.sample(rng) for _ in range(4)])
+    expected = solve_master(kernels, labellings)
+    assert 0 < (expected.alpha > 0).mean() < 1
+    monkeypatch.setattr("akt_pmil.solvers._label_kernels._MIN_ROWS_FOR_DESCENT", 0)
+    np.testing.assert_allclose(solve_master(kernels, labellings).alpha, expected.alpha, atol=1e-9)
+    u = expected.alpha / (-2 * expected.objective)
+    guess = kernels.guess_support(labellings, expected.d, 1.01 * u + 1e-4 * u.max())
+    assert (guess == (u > 0)).mean() > 0.9
+
+
 def test_master_warns_when_it_misses_the_tolerance():
     kernels, _, feasible, rng = random_problem(0, False)
     with pytest.warns(ConvergenceWarning, match="duality gap"):
