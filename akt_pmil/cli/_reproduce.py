@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
-from akt_pmil._system import require
+from akt_pmil.cli._options import Command
 
 
-class PairedParameters(TyperCommand):
+class PairedParameters(Command):
     """Accept papermill's ``-p NAME VALUE``: Typer cannot repeat an option that takes two values."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -61,17 +60,22 @@ def reproduce(
       akt-pmil reproduce transfer -p n_repeats 2 -p ratios "[0.2, 1.0]" --out rerun
       akt-pmil reproduce --full --scheduler tcp://127.0.0.1:8786
     """
-    typed = {}
+    from akt_pmil._system import require
+
+    typed: dict[str, str] = {}
     for pair in parameters or []:
         name, equals, typed_value = pair.partition("=")
         if not equals:
             raise ValueError(f"-p takes a name and a value, but got only {name!r}")
-        typed[name] = typed_value
+        if typed.setdefault(name, typed_value) != typed_value:
+            raise ValueError(
+                f"-p {name} takes one value, but got {typed[name]} and {typed_value}; "
+                "a list is written like [1, 2]"
+            )
     for module in ("papermill", "jupyter_book"):
         require(module, "book")
-    from akt_pmil.experiments.book import _reproduce
-    from akt_pmil.experiments.runner import _settings
+    from akt_pmil.experiments import book, runner
 
-    settings = _settings.Settings(full=full, jobs=jobs or -1, scheduler=scheduler)
-    if not _reproduce.reproduce(notebooks or [], typed, settings, out, build):
+    settings = runner.Settings(full=full, jobs=jobs or -1, scheduler=scheduler)
+    if not book.reproduce(notebooks or [], typed, settings, out, build):
         raise typer.Exit(1)

@@ -12,7 +12,7 @@ from urllib.request import url2pathname
 import pytest
 from playwright.sync_api import sync_playwright
 
-from akt_pmil.experiments.book._book import build_book
+from akt_pmil.experiments.book._build import build_book
 
 INSPECT = r"""async () => {
   const all = (selector) => [...document.querySelectorAll(selector)];

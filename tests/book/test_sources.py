@@ -4,7 +4,7 @@ import nbformat
 import pytest
 import yaml
 
-from akt_pmil.experiments.book._publish import cell_sources
+from akt_pmil.experiments.book._publish import notebook_source
 from akt_pmil.experiments.runner._settings import sources
 from akt_pmil.experiments.runner._store import read_record, read_rows
 
@@ -24,7 +24,7 @@ def test_a_notebook_has_one_parameters_cell_and_no_outputs(path):
 def test_a_chapter_is_its_notebook_executed(path):
     chapter = ROOT / "book/chapters" / path.name
     advice = f"run `make chapters NOTEBOOKS={path.stem}`"
-    assert chapter.exists() and cell_sources(chapter) == cell_sources(path), advice
+    assert chapter.exists() and notebook_source(chapter) == notebook_source(path), advice
     # nbval does not compare the outputs of a cell that has no execution count.
     cells = nbformat.read(chapter, as_version=4).cells
     assert all(cell.execution_count for cell in cells if cell.cell_type == "code"), advice

@@ -1,12 +1,16 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import ttest_rel
 
-from akt_pmil.bags import Bags
+from akt_pmil.bags import BagData, Bags
 from akt_pmil.experiments.science import _transfer_tasks as tasks
-from akt_pmil.experiments.science import scorecard, stats
+from akt_pmil.experiments.science import classic, reranking, retrieval, scorecard, stats, transfer
 from akt_pmil.experiments.science._tag_methods import fit_on_tags
+from akt_pmil.experiments.science._variants import with_grids
+from akt_pmil.methods import METHODS, Method
 
 
 def categories(overlapping):
@@ -46,6 +50,57 @@ def test_the_first_progressive_stage_has_the_bags_that_other_methods_get():
     ranked, others = np.arange(200)[::-1], np.arange(200, 500)
     fixed, progressive = (fit_on_tags(m, X, ranked, others, 5, 7) for m in ("MIL-CPB", "PMIL-CPB"))
     np.testing.assert_allclose(fixed.score_instances(X), progressive.score_instances(X))
+
+
+@pytest.fixture
+def tomorrows_method(monkeypatch):
+    monkeypatch.setitem(METHODS, "New", Method("New", "baselines.SetKernelSVM"))
+
+
+# One without a grid, one with sigma, one that scores only bags, and one that no protocol knows.
+@pytest.mark.parametrize("method", ["IS-MIL", "GMI-SVM", "CCCL", "New"])
+def test_a_method_of_the_table_works_in_every_protocol(method, tomorrows_method):
+    rng = np.random.default_rng(0)
+    data = categories(False)
+    apart = Bags.singletons(data.regions.X[:, :20] + 6 * data.truth)
+    data = tasks.Categories(apart, apart, data.truth, data.names)
+    assert transfer._score(data, "toy", 0, 0, "real", 5, method)[0]["auc"] > 0.8
+
+    y = np.arange(40) % 2
+    bags = BagData([rng.normal(4 * label, size=(3, 2)) for label in y], y, np.arange(40))
+    (row,) = classic._score(bags, "musk1", "standardised", 0, 2, 0, "tuned", None, method)
+    assert row["auc"] > 0.8
+
+    query = np.arange(200) // 100
+    relevant = np.arange(200) % 5 > 0
+    X = rng.normal(size=(200, 4)) + 5 * np.eye(4)[query] * relevant[:, None]
+    rows = reranking._rerank(reranking.Results(X, relevant, query), "toy", 0, 3, method)
+    assert min(row["precision"] for row in rows) > 90
+
+
+@pytest.mark.parametrize("method", ["GMI-SVM", "TagRanker", "PMIL-CPB"])
+def test_retrieval_takes_classifiers_and_rankers(method):
+    truth = np.arange(400)[:, None] < 100
+    X = np.random.default_rng(0).normal(size=(400, 3)) + 4 * truth
+    data = SimpleNamespace(X_train=X, X_test=X, truth_test=truth, ranked=[np.arange(120)])
+    vars(data).update(concepts=["first"], unseen_test=np.arange(400) % 2 == 0)
+    assert retrieval._retrieve(data, "toy", 0, 5, method, C=1)[0]["ap"] > 90
+
+
+def test_only_a_changed_grid_makes_new_cells():
+    cells = [{"method": "MILES"}, {"method": "DKT"}]
+    assert with_grids(cells, transfer.GRIDS, transfer.GRIDS) == cells
+    changed = with_grids(cells, {"MILES": {"C": np.array([1, 2])}}, transfer.GRIDS)
+    assert changed == [{"method": "MILES", "grid": '{"C": [1, 2]}'}, {"method": "DKT"}]
+
+
+def test_the_imports_of_the_first_releases_notebooks_work():
+    from akt_pmil.experiments._settings import sources
+    from akt_pmil.experiments.stats import paired
+
+    from akt_pmil.experiments import charts, retrieval
+
+    assert all(map(callable, [charts.curves, retrieval.scores, sources, paired]))
 
 
 def test_paired_intervals_are_the_t_tests_over_units_not_repeats():

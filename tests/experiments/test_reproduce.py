@@ -18,6 +18,8 @@ from akt_pmil.cli import main
 from akt_pmil.experiments import run
 from akt_pmil.experiments.book._notebooks import parse_value
 from akt_pmil.experiments.book._publish import publish
+from akt_pmil.experiments.book._republish import republish
+from akt_pmil.experiments.runner import read_record
 
 ROOT = Path(__file__).parents[2]
 RUN = """
@@ -36,9 +38,9 @@ plots.glue(n_rows=len(frame))
 """
 PAGE = """# Drawn
 
-{glue:text}`n_rows` rows. {{ account_summary }}
+{glue:text}`n_rows` rows. {{ run_summary }}
 
-{{ account }}
+{{ run_report }}
 
 {{ stored_rows }}
 """
@@ -104,6 +106,7 @@ def test_typed_values(text, default, value):
         ("plane", "no notebook 'plane'; the notebooks are drawn, plain"),
         ("plain -p n_repeat 2", "'n_repeat'; the parameters are:\n  plain: n_repeats, methods"),
         ("plain -p n_repeats", "-p takes a name and a value"),
+        ("plain -p n_repeats 1 -p n_repeats 2", "-p n_repeats takes one value, but got 1 and 2"),
         ("plain -p methods [mean", "cannot read [mean as a list"),
     ],
 )
@@ -127,6 +130,7 @@ def test_other_parameters_give_a_book_and_change_no_source(toy, book, reproduce,
         "<em>all</em>",
         ">4</span> rows",
         "4 new",
+        "This is a rerun",
     ]:
         assert expected in page
     assert "&lt;b&gt;text&lt;/b&gt;</td>" in page
@@ -211,6 +215,13 @@ def test_published_rows_and_chapters_hold_until_the_code_goes_wrong(book, reprod
     printed = reproduce("drawn --no-build --jobs 1", status=1)
     assert "differs: dataset=small, method=mean, repeat=0: score is -" in printed.out
     assert subprocess.run(nbval).returncode == 1
+
+
+@pytest.mark.slow
+def test_a_new_experiment_is_published_alone(book):
+    republish("toy", ["plain"], jobs=1)
+    assert read_record(book / "book/results/toy.csv")["n_cells"] == 16
+    assert [path.name for path in book.glob("book/chapters/*")] == ["plain.ipynb"]
 
 
 @pytest.mark.slow

@@ -8,8 +8,9 @@ from pandas.testing import assert_frame_equal
 
 from akt_pmil.datasets import DataNotAvailable
 from akt_pmil.experiments import grid, run, seed
-from akt_pmil.experiments.book._account import read_accounts
-from akt_pmil.experiments.runner import _store
+from akt_pmil.experiments.book._report import read_reports
+from akt_pmil.experiments.book._republish import replace_rows
+from akt_pmil.experiments.runner import Settings, _fingerprint, _store, read_record
 from akt_pmil.experiments.runner._cells import difference, key_of
 from akt_pmil.experiments.runner._store import as_stored, read_rows, write_rows
 
@@ -79,9 +80,9 @@ def test_missing_data_is_read_and_reported(toy, published, configure, tmp_path, 
     (tmp_path / "no-big").touch()
     configure(journal=str(tmp_path / "journal"))
     assert_frame_equal(run(toy.TOY, cells), with_data)
-    (account,) = read_accounts([tmp_path / "journal"])
-    assert (account.n_rows("recomputed"), account.n_rows("read")) == (4, 20)
-    assert account.datasets("unavailable") == ["big"]
+    (report,) = read_reports([tmp_path / "journal"])
+    assert (report.n_rows("recomputed"), report.n_rows("read")) == (4, 20)
+    assert report.datasets("unavailable") == ["big"]
     with pytest.raises(DataNotAvailable, match=r"no published rows for dataset=big.*repeat=3"):
         run(toy.TOY, toy.cells(4, datasets=["big"]))
 
@@ -126,6 +127,70 @@ def test_saved_cells_serve_only_the_versions_that_made_them(toy, configure, tmp_
     monkeypatch.setattr(_store, "versions", lambda: {"numpy": "99"})
     run(toy.TOY, toy.cells(1))
     assert len(toy.notes("computed")) == 4
+
+
+@pytest.mark.parametrize(
+    ("file", "addition", "is_noticed"),
+    [
+        ("own/protocol.py", "X = 1", True),
+        ("own/helper.py", "X = 1", True),
+        ("library/solvers/_solver.py", "X = 1", True),
+        ("own/protocol.py", "# a comment", False),
+        ("library/solvers/_solver.py", '"""A docstring."""', False),
+        ("own/unused.py", "X = 1", False),
+        ("library/cli/_command.py", "X = 1", False),
+        ("library/experiments/book/_build.py", "X = 1", False),
+    ],
+)
+def test_saved_cells_notice_edits_to_their_code_alone(
+    toy, configure, tmp_path, monkeypatch, file, addition, is_noticed
+):
+    edited = tmp_path / file
+    for path in (edited, tmp_path / "own/helper.py"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    protocol = tmp_path / "own/protocol.py"
+    protocol.write_text("import helper\n")
+    monkeypatch.setattr(toy, "__file__", str(protocol))
+    monkeypatch.setattr(_fingerprint, "_PACKAGE", tmp_path / "library")
+    monkeypatch.setattr(_fingerprint, "_library_digest", _fingerprint._library_digest.__wrapped__)
+    configure(full=True, cells=str(tmp_path / "cells"))
+    run(toy.TOY, toy.cells(1, ["mean"]))
+    edited.write_text(edited.read_text() + addition)
+    run(toy.TOY, toy.cells(1, ["mean"]))
+    assert len(toy.notes("computed")) == (2 if is_noticed else 1)
+
+
+def test_one_methods_rows_are_recomputed_and_published_alone(toy, published, configure, tmp_path):
+    def renew(method, cells, **options):
+        (journal := tmp_path / "journal").unlink(missing_ok=True)
+        configure(full=True, experiment="toy", methods=[method], journal=str(journal))
+        run(toy.TOY, cells)
+        replace_rows(*read_reports([journal]), Settings.current(), **options)
+        return read_record(published)
+
+    before, cells = read_rows(published), toy.cells(3, datasets=["small", "big"])
+    first_run = {"n_rows_read": 0, "jobs": 7, "wall_seconds": 1, "cpu_seconds": 2, "warnings": []}
+    write_rows(published, before, first_run | {"versions": {"numpy": "1"}})
+    (tmp_path / "wrong-sign").touch()
+    with pytest.raises(ValueError, match="leave 5 published cells stale"):
+        renew("med*", toy.cells(1))
+    with pytest.raises(ValueError, match="no method of toy matches mode"):
+        renew("mode", cells)
+    assert read_rows(published) == before
+
+    renew("median", cells)
+    record = renew("med*", cells)
+    assert not [line for line in toy.notes("computed") if "mean" in line]
+    for key, rows in read_rows(published).items():
+        sign = -1 if dict(key)["method"] == "median" else 1
+        assert rows[0]["score"] == sign * before[key][0]["score"]
+    (later,) = record["recomputed"]
+    assert (record["versions"], record["jobs"]) == ({"numpy": "1"}, 7)
+    assert (later["methods"], later["versions"]) == (["median"], _store.versions())
+
+    record = renew("*", toy.cells(1), prune=True)
+    assert record["n_cells"] == 2 and "recomputed" not in record
 
 
 def test_warnings_in_cells_are_logged_not_shown(toy, caplog, recwarn):

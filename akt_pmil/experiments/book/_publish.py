@@ -12,8 +12,7 @@ import nbformat
 
 from akt_pmil._system import atomic_path
 from akt_pmil.experiments.book._links import from_chapters
-from akt_pmil.experiments.runner._settings import sources
-from akt_pmil.experiments.runner._store import read_record, write_text
+from akt_pmil.experiments.runner import read_record, sources, write_text
 
 
 def publish(out: Path, kinds: Sequence[str]) -> list[Path]:
@@ -59,14 +58,14 @@ def _chapters(folder: Path) -> list[Path]:
         chapter = folder / source.name
         if not chapter.exists():
             continue
-        if cell_sources(chapter) == cell_sources(source):
+        if notebook_source(chapter) == notebook_source(source):
             chapters.append(chapter)
         else:
             print(f"left out {chapter}: it ran with -p, or its notebook has changed since")
     return chapters
 
 
-def cell_sources(path: Path) -> list[tuple[str, list[str]]]:
+def notebook_source(path: Path) -> list[tuple[str, list[str]]]:
     cells = nbformat.read(path, as_version=4).cells
     return [(from_chapters(cell.source), cell.metadata.get("tags", [])) for cell in cells]
 

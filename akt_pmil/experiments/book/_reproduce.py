@@ -1,4 +1,4 @@
-"""One run of `akt-pmil reproduce`: execute notebooks, account for their rows, build the book."""
+"""One run of `akt-pmil reproduce`: execute notebooks, report on their rows, build the book."""
 
 import sys
 import time
@@ -13,12 +13,10 @@ from typing import Any
 import psutil
 from joblib import effective_n_jobs
 
-from akt_pmil._system import require
-from akt_pmil.experiments.book._account import Account, read_accounts
-from akt_pmil.experiments.book._book import build_book
+from akt_pmil.experiments.book._build import build_book
 from akt_pmil.experiments.book._notebooks import assign_parameters, execute, find_notebooks
-from akt_pmil.experiments.runner._settings import Settings
-from akt_pmil.experiments.runner._store import SavedCells, write_rows
+from akt_pmil.experiments.book._report import Report, read_reports
+from akt_pmil.experiments.runner import Settings, check_scheduler, write_rows
 
 
 def reproduce(
@@ -27,37 +25,44 @@ def reproduce(
     """Run the command, and say whether every recomputed row agrees with the published one."""
     notebooks = assign_parameters(find_notebooks(names), typed)
     if settings.scheduler:
-        require("distributed", "dask")
-        from akt_pmil.experiments.runner._cluster import connect
-
-        connect(settings.scheduler).close()
+        check_scheduler(settings.scheduler)
     folder = out.resolve() / "_build"
-    folder.mkdir(parents=True, exist_ok=True)
+    reports = execute_all(notebooks, settings, folder)
     chapters = [folder / "chapters" / path.name for path in notebooks]
 
     with TemporaryDirectory(prefix="akt-pmil-") as temporary:
-        scratch = Path(temporary)
-        cells = (folder if settings.full else scratch) / "cells"
-        _execute_all(notebooks, chapters, replace(settings, cells=str(cells)), scratch)
-        accounts = read_accounts(sorted(scratch.glob("*.journal")))
-        results = (folder if settings.full else scratch) / "results"
-        tables = [
-            _write_rows(account, cells, results, jobs=settings.jobs, typed=typed)
-            for account in accounts
-            if settings.full or account.n_rows("new")
-        ]
+        scratch, tables = Path(temporary), []
+        for report in reports:
+            if settings.full or report.n_rows("new"):
+                table = (folder if settings.full else scratch) / "results" / f"{report.name}.csv"
+                record = {"parameters": dict(typed), **report.record(settings.jobs)}
+                write_rows(table, report.rows(), record)
+                tables.append(table)
         try:
             if build:
                 print("Building the book", file=sys.stderr)
-                build_book(chapters, tables, accounts, scratch / "book", folder / "html")
+                build_book(chapters, tables, reports, scratch / "book", folder / "html")
         finally:
-            for account in accounts:
-                print("\n".join(account.lines()))
+            for report in reports:
+                print("\n".join(report.lines()))
     print(folder / "html" / "index.html" if build else folder / "chapters")
-    return not any(account.differences() for account in accounts)
+    return not any(report.differences() for report in reports)
 
 
-def _execute_all(
+def execute_all(
+    notebooks: Mapping[Path, dict[str, Any]], settings: Settings, folder: Path
+) -> list[Report]:
+    """Execute notebooks into ``folder / "chapters"``, and report on their experiments' cells."""
+    folder.mkdir(parents=True, exist_ok=True)
+    chapters = [folder / "chapters" / path.name for path in notebooks]
+    with TemporaryDirectory(prefix="akt-pmil-") as temporary:
+        scratch = Path(temporary)
+        cells = (folder if settings.full else scratch) / "cells"
+        _execute_side_by_side(notebooks, chapters, replace(settings, cells=str(cells)), scratch)
+        return read_reports(sorted(scratch.glob("*.journal")))
+
+
+def _execute_side_by_side(
     notebooks: Mapping[Path, dict[str, Any]],
     targets: Sequence[Path],
     settings: Settings,
@@ -112,20 +117,3 @@ def _no_kernel_left() -> Iterator[None]:
             with suppress(psutil.NoSuchProcess):
                 kernel.kill()
         raise
-
-
-def _write_rows(
-    account: Account, cells: Path, results: Path, jobs: int, typed: Mapping[str, str]
-) -> Path:
-    entries = account.entries
-    record = {
-        "parameters": dict(typed),
-        "n_rows_read": account.n_rows("read"),
-        "jobs": effective_n_jobs(jobs),
-        "wall_seconds": round(SavedCells(cells, account.name).wall_seconds()),
-        "cpu_seconds": round(sum(entry.get("cpu_seconds", 0) for entry in entries.values())),
-        "warnings": account.warnings(),
-    }
-    path = results / f"{account.name}.csv"
-    write_rows(path, {key: entry["rows"] for key, entry in entries.items()}, record)
-    return path

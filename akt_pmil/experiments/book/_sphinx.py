@@ -1,4 +1,4 @@
-"""The book's Sphinx extension: figures' captions and alt text, and the account of the rows."""
+"""The book's Sphinx extension: figures' captions and alt text, and the report of the rows."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,7 @@ from sphinx.application import Sphinx
 from sphinx.config import Config
 
 from akt_pmil.experiments.book._links import for_sphinx
-from akt_pmil.experiments.runner._store import read_record
+from akt_pmil.experiments.runner import read_record
 
 _NOT_RUN = "This build recomputed no experiment: it shows the published rows."
 
@@ -34,13 +34,13 @@ def _from_scikit_learn(app: Sphinx, what: str, name: str, member: Any, *_: Any) 
 
 def _add_substitutions(app: Sphinx, config: Config) -> None:
     book = Path(app.srcdir) / "book"
-    account = book / "account.json"
+    report = book / "report.json"
     config.myst_substitutions = {
         **config.myst_substitutions,
-        "account": "",
-        "account_summary": _NOT_RUN,
+        "run_report": "",
+        "run_summary": _NOT_RUN,
         "stored_rows": _stored_rows(book),
-        **(json.loads(account.read_bytes()) if account.exists() else {}),
+        **(json.loads(report.read_bytes()) if report.exists() else {}),
     }
 
 
@@ -64,6 +64,13 @@ def _stored_rows(book: Path) -> str:
         for record in records.values()
     }
     lines += ["", f"Computing them took {minutes:.0f} minutes, on {'; '.join(sorted(setups))}."]
+    for path, record in records.items():
+        for later in record.get("recomputed", []):
+            lines += [
+                "",
+                f"In `{path.name}`, the rows of {', '.join(later['methods'])} come from a separate "
+                f"run of {later['cpu_seconds'] / 60:.1f} CPU minutes, which its record describes.",
+            ]
     if rerun := sorted(book.glob("rerun/*.csv")):
         lines += ["", f"This build's own rows: {', '.join(map(_download, rerun))}."]
     return "\n".join(lines) if records else "No rows are published."

@@ -12,5 +12,7 @@ from akt_pmil.experiments.runner._settings import Settings as Settings
 from akt_pmil.experiments.runner._settings import sources as sources
 from akt_pmil.experiments.runner._store import read_record as read_record
 from akt_pmil.experiments.runner._store import read_rows as read_rows
+from akt_pmil.experiments.runner._store import versions as versions
 from akt_pmil.experiments.runner._store import write_rows as write_rows
 from akt_pmil.experiments.runner._store import write_text as write_text
+from akt_pmil.experiments.runner._workers import check_scheduler as check_scheduler

@@ -1,16 +1,13 @@
-"""A Dask cluster as joblib's backend."""
+"""Running jobs on a Dask cluster."""
 
 import pickle
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from distributed import Client, KilledWorker, Worker, WorkerPlugin, get_worker
-from joblib import parallel_config
-from joblib._dask import DaskDistributedBackend
+from distributed import Client, KilledWorker, Worker, WorkerPlugin, as_completed, get_worker
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 60
@@ -31,32 +28,6 @@ class _Data(WorkerPlugin):
         del self.payload
 
 
-class _Backend(DaskDistributedBackend):
-    """joblib's Dask backend, which on its own waits for ever for a task that Dask gave up."""
-
-    def effective_n_jobs(self, n_jobs: int) -> int:
-        # Told of a single job, joblib would compute in this process.
-        return max(2, super().effective_n_jobs(n_jobs))
-
-    def submit(self, func: Any, callback: Callable[[Any], None]) -> Future[Any]:
-        def report_failure(done: Future[Any]) -> None:
-            if error := done.exception():
-                callback(error)
-
-        future = super().submit(func, callback)
-        future.add_done_callback(report_failure)
-        return future
-
-    def retrieve_result_callback(self, out: Any) -> Any:
-        if isinstance(out, KilledWorker):
-            raise ChildProcessError("Dask's workers kept dying on one batch; is memory short?")
-        if isinstance(out, CancelledError):
-            raise ConnectionError("lost the scheduler; with --full, finished cells are saved")
-        if isinstance(out, BaseException):
-            raise out
-        return super().retrieve_result_callback(out)
-
-
 def _fetch(name: str) -> Any:
     plugin = get_worker().plugins[name]
     assert isinstance(plugin, _Data)
@@ -73,9 +44,8 @@ def connect(address: str) -> Client:
         ) from error
 
 
-@contextmanager
-def cluster(address: str, data: Any) -> Iterator[Callable[[], Any]]:
-    """Make joblib use the cluster, and yield a function by which its workers get ``data``."""
+def on_cluster(address: str, jobs: Sequence[Callable[..., Any]], data: Any) -> Iterator[Any]:
+    """Yield each job's result as it ends. A job takes a function that gives it ``data``."""
     with connect(address) as client:
         try:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
@@ -86,9 +56,19 @@ def cluster(address: str, data: Any) -> Iterator[Callable[[], Any]]:
             ) from None
         plugin = _Data(data)
         client.register_plugin(plugin)
+        fetch = partial(_fetch, plugin.name)
+        futures = (client.submit(job, fetch, pure=False) for job in jobs)
         try:
-            with parallel_config(_Backend(client=client), n_jobs=-1):
-                yield partial(_fetch, plugin.name)
+            for future in as_completed(futures, loop=client.loop):
+                yield future.result()
+        except KilledWorker:
+            raise ChildProcessError(
+                "Dask's workers kept dying on one batch; is memory short?"
+            ) from None
+        except CancelledError:
+            raise ConnectionError(
+                "lost the scheduler; with --full, finished cells are saved"
+            ) from None
         finally:
             if client.status == "running":
                 client.unregister_worker_plugin(plugin.name)

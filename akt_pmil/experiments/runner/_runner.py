@@ -27,6 +27,7 @@ from akt_pmil.experiments.runner._cells import (
     difference,
     key_of,
 )
+from akt_pmil.experiments.runner._fingerprint import fingerprint
 from akt_pmil.experiments.runner._settings import Settings, sources
 from akt_pmil.experiments.runner._store import Outcome, SavedCells, read_rows
 from akt_pmil.experiments.runner._workers import compute_batches
@@ -73,16 +74,23 @@ def run(experiment: Experiment, cells: Iterable[Cell]) -> pd.DataFrame:
     if not wanted or not all({"dataset", "method"} <= cell.keys() for cell in wanted.values()):
         raise ValueError(f"{experiment.name} needs cells, each with a dataset and a method")
     published = read_rows(sources() / "book" / "results" / f"{experiment.name}.csv")
-    spot_check = experiment.spot_check or (lambda cell: False)
+    fresh = {
+        key
+        for key, cell in wanted.items()
+        if key not in published or settings.renews(experiment.name, str(cell["method"]))
+    }
+    spot_check = None if settings.full else experiment.spot_check
     chosen = {
         key: cell
         for key, cell in wanted.items()
-        if settings.full or key not in published or spot_check(cell)
+        if key in fresh or (spot_check and spot_check(cell))
     }
 
     with ExitStack() as stack:
         folder = settings.cells or stack.enter_context(TemporaryDirectory(prefix="akt-pmil-"))
-        saved = SavedCells(Path(folder), experiment.name)
+        # Only the cells of a full run outlive the code that computed them.
+        code = fingerprint(experiment) if settings.full else ""
+        saved = SavedCells(Path(folder), experiment.name, code)
         # Progress goes to the terminal of `reproduce`. Without one it is shown only for new cells,
         # so that what a published notebook prints does not depend on the data at hand.
         if settings.progress or chosen.keys() <= published.keys():
@@ -96,11 +104,10 @@ def run(experiment: Experiment, cells: Iterable[Cell]) -> pd.DataFrame:
                 part = {key: cell for key, cell in missing.items() if cell["dataset"] == dataset}
                 _compute(experiment, dataset, part, published, saved, settings)
         outcomes = {key: outcome for key in chosen if (outcome := saved.get(key))}
+        wall_seconds = saved.wall_seconds()
 
     rows = {
-        key: outcomes[key].rows
-        if key in outcomes and (settings.full or key not in published)
-        else published[key]
+        key: outcomes[key].rows if key in outcomes and key in fresh else published[key]
         for key in wanted
     }
     entries = [
@@ -108,7 +115,7 @@ def run(experiment: Experiment, cells: Iterable[Cell]) -> pd.DataFrame:
         | {"unavailable": key in chosen and key not in outcomes, "computed_now": key in missing}
         for key in wanted
     ]
-    _report(experiment, entries, settings)
+    _report(experiment, entries, wall_seconds, settings)
     columns = dict.fromkeys(name for cell in wanted.values() for name in cell)
     frame = pd.DataFrame([{**cell, **row} for key, cell in wanted.items() for row in rows[key]])
     return frame[[*columns, *(name for name in frame if name not in columns)]]
@@ -178,7 +185,9 @@ def _entry(
     return entry
 
 
-def _report(experiment: Experiment, entries: list[dict[str, Any]], settings: Settings) -> None:
+def _report(
+    experiment: Experiment, entries: list[dict[str, Any]], wall_seconds: float, settings: Settings
+) -> None:
     if settings.journal:
         limits = experiment.tolerance
         tolerance = (
@@ -186,7 +195,12 @@ def _report(experiment: Experiment, entries: list[dict[str, Any]], settings: Set
             if isinstance(limits, Mapping)
             else f"{limits:g}"
         )
-        call = {"name": experiment.name, "tolerance": tolerance, "entries": entries}
+        call = {
+            "name": experiment.name,
+            "tolerance": tolerance,
+            "wall_seconds": wall_seconds,
+            "entries": entries,
+        }
         with Path(settings.journal).open("a", encoding="utf-8") as journal:
             journal.write(json.dumps(call) + "\n")
         return

@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 VARIABLE = "AKT_PMIL_RUN"
@@ -21,15 +23,22 @@ class Settings:
     """The defaults are those of a notebook that is run without `reproduce`."""
 
     full: bool = False
+    experiment: str | None = None  # limits a full run to this experiment
+    methods: Sequence[str] = ("*",)  # and to the methods that match one of these patterns
     jobs: int = -1
     scheduler: str | None = None
     cells: str | None = None  # the folder of finished cells
-    journal: str | None = None  # the file to which each call of `run` adds its account
+    journal: str | None = None  # the file to which each call of `run` adds its report
     progress: str | None = None  # the file that `reproduce` copies to the terminal
 
     @classmethod
     def current(cls) -> "Settings":
         return cls(**json.loads(os.environ.get(VARIABLE, "{}")))
+
+    def renews(self, experiment: str, method: str) -> bool:
+        """Say whether new rows take the place of this method's published ones."""
+        named = any(fnmatchcase(method, pattern) for pattern in self.methods)
+        return self.full and self.experiment in (None, experiment) and named
 
     def environment(self) -> dict[str, str]:
         return {VARIABLE: json.dumps(asdict(self))}

@@ -114,10 +114,11 @@ class Outcome:
 
 
 class SavedCells:
-    """One experiment's finished cells, a file each, kept apart by the versions that made them."""
+    """One experiment's finished cells, a file each, kept apart by the code that made them."""
 
-    def __init__(self, folder: Path, experiment: str) -> None:
-        self.folder = folder / experiment / digest(json.dumps([FORMAT_VERSION, versions()]))[:12]
+    def __init__(self, folder: Path, experiment: str, fingerprint: str) -> None:
+        made_by = digest(json.dumps([FORMAT_VERSION, versions(), fingerprint]))
+        self.folder = folder / experiment / made_by[:12]
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def _path(self, key: Key) -> Path:

@@ -28,37 +28,39 @@ Compute = Callable[..., list[Row]]
 _ONE_AT_A_TIME = threading.Lock()
 
 
+def check_scheduler(address: str) -> None:
+    """Raise an error unless Dask is installed and its scheduler answers."""
+    require("distributed", "dask")
+    from akt_pmil.experiments.runner._cluster import connect
+
+    connect(address).close()
+
+
 def compute_batches(
     compute: Compute, data: Any, batches: list[list[Cell]], saved: SavedCells, settings: Settings
 ) -> Iterator[int]:
     """Compute and save every cell, yielding the size of each batch as it ends."""
     if settings.scheduler:
         require("distributed", "dask")
-        from akt_pmil.experiments.runner._cluster import cluster
+        from akt_pmil.experiments.runner._cluster import on_cluster
 
-        with cluster(settings.scheduler, data) as fetch:
-            # The workers may be on other machines, so their cells are saved here.
-            for outcomes in _in_parallel(compute, fetch, batches, None):
-                for key, outcome in outcomes.items():
-                    saved.put(key, outcome)
-                yield len(outcomes)
+        # The workers may be on other machines, so their cells are saved here.
+        jobs = [partial(_compute_batch, compute, batch, None) for batch in batches]
+        for outcomes in on_cluster(settings.scheduler, jobs, data):
+            for key, outcome in outcomes.items():
+                saved.put(key, outcome)
+            yield len(outcomes)
     elif effective_n_jobs(settings.jobs) == 1 or len(batches) == 1:
         for batch in batches:
-            yield len(_compute_batch(compute, lambda: data, batch, saved))
+            yield len(_compute_batch(compute, batch, saved, lambda: data))
     else:
         with _local_workers(settings.jobs, data) as fetch:
-            yield from map(len, _in_parallel(compute, fetch, batches, saved))
-
-
-def _in_parallel(
-    compute: Compute, fetch: Callable[[], Any], batches: list[list[Cell]], saved: SavedCells | None
-) -> Iterator[dict[Key, Outcome]]:
-    tasks = (delayed(_compute_batch)(compute, fetch, batch, saved) for batch in batches)
-    return Parallel(batch_size=1, return_as="generator_unordered")(tasks)
+            calls = (delayed(_compute_batch)(compute, batch, saved, fetch) for batch in batches)
+            yield from map(len, Parallel(batch_size=1, return_as="generator_unordered")(calls))
 
 
 def _compute_batch(
-    compute: Compute, fetch: Callable[[], Any], batch: list[Cell], saved: SavedCells | None
+    compute: Compute, batch: list[Cell], saved: SavedCells | None, fetch: Callable[[], Any]
 ) -> dict[Key, Outcome]:
     outcomes = {}
     with _ONE_AT_A_TIME, threadpool_limits(1), parallel_config("sequential"):

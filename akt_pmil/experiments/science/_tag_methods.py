@@ -1,30 +1,24 @@
-"""The methods of the PMIL-CPB paper's comparison, trained on the same bags of tagged images."""
+"""Training any method of the table on the same tagged images, as the PMIL-CPB paper does."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from akt_pmil import MILCPB, PMILCPB, baselines
-from akt_pmil.bags import Array
+from akt_pmil.bags import Array, Bags
 from akt_pmil.experiments.science._choose import choose
-from akt_pmil.retrieval._pmilcpb import consecutive_bags
+from akt_pmil.methods import METHODS, Method, names_of
+from akt_pmil.retrieval import consecutive_bags
 
 BAG_SIZE = 15
+_OTHER_BAG_SIZES = {"Schroff": 1}
 
-_ESTIMATORS: dict[str, Callable[..., Any]] = {
-    "SIL-SVM": baselines.SILSVM,
-    "mi-SVM": baselines.InstanceMISVM,
-    "MI-SVM": baselines.BagMISVM,
-    "MILES": baselines.MILES,
-    "sMIL": baselines.SparseMIL,
-    "WsMIL": baselines.WeightedSparseMIL,
-    "MIL-CPB": MILCPB,
-    "PMIL-CPB": partial(PMILCPB, bag_size=BAG_SIZE),
-    "SetKernelSVM": baselines.SetKernelSVM,
-    "Schroff": baselines.SchroffRanker,
-}
+
+def find_method(name: str) -> Method:
+    return choose({key: METHODS[key] for key in names_of("classifier", "ranker")}, name, "method")
+
+
+def chooses_its_bags(method: str) -> bool:
+    return find_method(method).takes("n_bags")
 
 
 def fit_on_tags(
@@ -38,16 +32,26 @@ def fit_on_tags(
 ) -> Any:
     """Fit on ``n_bags`` bags of the rows ``ranked`` and as many of random rows from ``others``.
 
-    Every method gets the negatives that PMIL-CPB draws. Each takes those of ``params`` that it has.
+    Every method gets the negatives that PMIL-CPB draws, and a ranker that needs no bags gets their
+    images. Each takes those of ``params`` that it has.
     """
-    model = choose(_ESTIMATORS, method, "method")()
-    params |= {"n_bags": n_bags, "random_state": random_state}
-    model.set_params(**{name: value for name, value in params.items() if hasattr(model, name)})
-    if method == "PMIL-CPB":
+    chosen, size = find_method(method), _OTHER_BAG_SIZES.get(method, BAG_SIZE)
+    model = chosen.build(**params, n_bags=n_bags, bag_size=size, random_state=random_state)
+    if chooses_its_bags(method):
         rows = np.concatenate([ranked, others])
         order = np.arange(len(rows))
         return model.fit(X[rows], order < len(ranked), rank_score=-order)
     positives = ranked[: n_bags * BAG_SIZE]
     negatives = np.random.RandomState(random_state).permutation(others)[: len(positives)]
-    size = 1 if method == "Schroff" else BAG_SIZE
+    if chosen.kind == "ranker":
+        rows = np.concatenate([positives, negatives])
+        return model.fit(X[rows], np.arange(len(rows)) < len(positives))
     return model.fit(*consecutive_bags(X[positives], X[negatives], size))
+
+
+def score_images(method: str, model: Any, X: Array) -> Array:
+    """Score each row. To a method that scores only bags, it is a bag of one."""
+    if hasattr(model, "score_instances"):
+        return model.score_instances(X)
+    is_ranker = find_method(method).kind == "ranker"
+    return model.decision_function(X if is_ranker else Bags.singletons(X))

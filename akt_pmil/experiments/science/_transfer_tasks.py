@@ -14,7 +14,7 @@ from sklearn.decomposition import PCA
 
 from akt_pmil import BagScaler, datasets, prepare_sources
 from akt_pmil.bags import Array, Bags, check_bags
-from akt_pmil.experiments import seed
+from akt_pmil.experiments.runner import seed
 from akt_pmil.transfer._sources import PreparedSources
 
 N_CATEGORIES, N_TARGETS = 20, 5

@@ -1,5 +1,6 @@
 """The bag baselines on the classic benchmarks, by nested cross-validation."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,11 +9,11 @@ import pandas as pd
 from scipy.stats import binomtest
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
-from akt_pmil import BagScaler, baselines, datasets
+from akt_pmil import BagScaler, datasets
 from akt_pmil.bags import BagData, check_bags
-from akt_pmil.experiments import Experiment, grid, run, seed
-from akt_pmil.experiments.runner._cells import Row
+from akt_pmil.experiments.runner import Experiment, Row, grid, run, seed
 from akt_pmil.experiments.science._choose import choose
+from akt_pmil.experiments.science._variants import Grids, Variant, find_variant, with_grids
 from akt_pmil.metrics import auc
 
 __all__: list[str] = []
@@ -22,19 +23,19 @@ _INNER_FOLDS = {"musk1": 3, "musk2": 2, "elephant": 3, "corel1000": 2}
 
 _RBF = {"C": [1, 10], "gamma_scale": [1, 2, 4]}
 _LINEAR = {"C": [0.01, 0.1, 1], "kernel": ["linear"]}
-#: Each method's estimator, and the values that the inner folds choose among.
-METHODS: dict[str, tuple[type, Any]] = {
-    "mi-SVM": (baselines.InstanceMISVM, [_RBF, _LINEAR]),
-    "mi-SVM (RBF only)": (baselines.InstanceMISVM, _RBF),
-    "MI-SVM": (baselines.BagMISVM, [_RBF, _LINEAR]),
-    "MILES": (baselines.MILES, _RBF | {"C": [2.5, 25]}),
-    "SetKernelSVM": (baselines.SetKernelSVM, _RBF),
-    "SIL-SVM": (baselines.SILSVM, _RBF),
-    "sMIL": (baselines.SparseMIL, _RBF | {"C": [100, 1000]}),
-    "IS-MIL": (baselines.ISMIL, _RBF),
-    "MM-MIL": (baselines.MMMIL, _RBF),
-    "MILEAGE": (baselines.MILEAGE, {"C": [0.001, 0.01, 0.1, 1]}),
+GRIDS: Grids = {
+    "mi-SVM": [_RBF, _LINEAR],
+    "mi-SVM (RBF only)": _RBF,
+    "MI-SVM": [_RBF, _LINEAR],
+    "MILES": _RBF | {"C": [2.5, 25]},
+    "SetKernelSVM": _RBF,
+    "SIL-SVM": _RBF,
+    "sMIL": _RBF | {"C": [100, 1000]},
+    "IS-MIL": _RBF,
+    "MM-MIL": _RBF,
+    "MILEAGE": {"C": [0.001, 0.01, 0.1, 1]},
 }
+_VARIANTS = {"mi-SVM (RBF only)": Variant("mi-SVM")}
 
 
 def scores(
@@ -46,10 +47,12 @@ def scores(
     shuffles: Sequence[int] | int = 0,
     standardize: bool = True,
     n_inner: int | None = None,
+    grids: Grids | None = None,
 ) -> pd.DataFrame:
     """Give each method's results on each test fold; each of ``shuffles`` seeds one partition.
 
-    Tuning takes ``n_inner`` folds: by default three, or two on the two large data sets.
+    Tuning takes ``n_inner`` folds: by default three, or two on the two large data sets. A method
+    with no grid, in ``grids`` or ``GRIDS``, keeps its defaults.
     """
     cells = grid(
         dataset=datasets,
@@ -61,7 +64,7 @@ def scores(
         n_inner=n_inner,
         method=methods,
     )
-    return run(CLASSIC, cells)
+    return run(CLASSIC, with_grids(cells, grids, GRIDS))
 
 
 def accuracy(rows: pd.DataFrame) -> pd.DataFrame:
@@ -97,8 +100,10 @@ def _score(
     parameters: str,
     n_inner: int | None,
     method: str,
+    grid: str | None = None,
 ) -> list[Row]:
-    estimator, choices = choose(METHODS, method, "method")
+    model = find_variant(method, _VARIANTS).build(random_state=0)
+    choices = json.loads(grid) if grid else GRIDS.get(method)
     bags, y = check_bags(data.bags), np.asarray(data.labels)
     outer = StratifiedKFold(n_folds, shuffle=True, random_state=seed("folds", dataset, shuffle))
     train, test = list(outer.split(y, y))[fold]
@@ -107,10 +112,7 @@ def _score(
         scaler = BagScaler().fit(train_bags)
         train_bags, test_bags = scaler.transform(train_bags), scaler.transform(test_bags)
 
-    model = estimator()
-    if hasattr(model, "random_state"):
-        model.set_params(random_state=0)
-    if parameters == "tuned":
+    if parameters == "tuned" and choices:
         n_splits = n_inner or _INNER_FOLDS[dataset]
         inner = StratifiedKFold(n_splits, shuffle=True, random_state=seed(dataset, shuffle, fold))
         search = GridSearchCV(model, choices, cv=inner, refit=False, error_score="raise")

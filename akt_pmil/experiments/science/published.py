@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from akt_pmil.experiments.runner._settings import sources
+from akt_pmil.experiments.runner import sources
 
 __all__: list[str] = []
 

@@ -9,17 +9,24 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import StandardScaler
 
-from akt_pmil import TagRanker, datasets
+from akt_pmil import datasets
 from akt_pmil.bags import Array
-from akt_pmil.experiments import Experiment, grid, run, seed
-from akt_pmil.experiments.runner._cells import Row
-from akt_pmil.experiments.science._tag_methods import fit_on_tags
+from akt_pmil.experiments.runner import Experiment, Row, grid, run, seed
+from akt_pmil.experiments.science._tag_methods import (
+    chooses_its_bags,
+    find_method,
+    fit_on_tags,
+    score_images,
+)
 from akt_pmil.metrics import precision_at_recall
 
 __all__: list[str] = []
 
 DATASETS = {"div400": "Div400 (stand-in)", "corel5k": "Corel-5k (simulated junk)"}
 TABLE_2_METHODS = ("SIL-SVM", "mi-SVM", "MILES", "MIL-CPB", "PMIL-CPB")
+INITIAL = "Initial ranking"
+METHODS = (*TABLE_2_METHODS, "WsMIL", "SetKernelSVM", "Schroff", "TagRanker", INITIAL)
+_FROM_THE_TOP = ("Schroff",)  # learns from the top of the engine's order, not from random bags
 FIXED_BAG_COUNT = 10
 _BAG_COUNTS = (5, 7, 10, 12, 15, 17, 20)
 _COREL_QUERIES = ("plane", "cars", "bear", "birds", "boats", "flowers", "snow")
@@ -35,16 +42,20 @@ class Results:
     query: Array
 
 
-def scores(datasets: Sequence[str] | str = tuple(DATASETS), n_rounds: int = 5) -> pd.DataFrame:
+def scores(
+    datasets: Sequence[str] | str = tuple(DATASETS),
+    n_rounds: int = 5,
+    methods: Sequence[str] = METHODS,
+) -> pd.DataFrame:
     """Give each query's precision in each round, for every method and number of bags."""
+    without_bags = [method for method in methods if not _has_random_bags(method)]
+    with_bags = [method for method in methods if method not in without_bags]
     cells = []
     for dataset in [datasets] if isinstance(datasets, str) else datasets:
         axes = {"dataset": dataset, "round": range(n_rounds)}
         counts = _BAG_COUNTS[:3] if dataset == "div400" else _BAG_COUNTS  # 150 photos at most
-        cells += grid(**axes, n_bags=counts, method=[*TABLE_2_METHODS, "WsMIL", "SetKernelSVM"])
-        cells += grid(
-            **axes, n_bags=FIXED_BAG_COUNT, method=["Schroff", "TagRanker", "Initial ranking"]
-        )
+        cells += grid(**axes, n_bags=counts, method=with_bags)
+        cells += grid(**axes, n_bags=FIXED_BAG_COUNT, method=without_bags)
     return run(RERANKING, cells)
 
 
@@ -97,28 +108,39 @@ def _simulate_junk(download: bool) -> tuple[list[Path], dict[str, Array]]:
     return paths, labels
 
 
+def _learns_all_queries(method: str) -> bool:
+    """Say whether the method treats each query as a tag on all its results."""
+    return (
+        method != INITIAL and find_method(method).kind == "ranker" and not chooses_its_bags(method)
+    )
+
+
+def _has_random_bags(method: str) -> bool:
+    return method not in (INITIAL, *_FROM_THE_TOP) and not _learns_all_queries(method)
+
+
 def _rerank(
     data: Results, dataset: str, round: int, n_bags: int, method: str, C: float = 1
 ) -> list[Row]:
     names = pd.unique(data.query)
-    if method == "TagRanker":
-        ranker = TagRanker(random_state=seed("ranker", round))
+    if _learns_all_queries(method):
+        ranker = find_method(method).build(random_state=seed("ranker", round))
         together = ranker.fit(data.X, data.query[:, None] == names).decision_function(data.X)
     results = []
     for column, name in enumerate(names):
         rows, others = np.flatnonzero(data.query == name), np.flatnonzero(data.query != name)
         state = seed("bags", round, name)
         shuffle = np.random.default_rng(state).permutation(len(rows))
-        if method == "Initial ranking":
+        if method == INITIAL:
             scores = -np.arange(len(rows))
-        elif method == "TagRanker":
+        elif _learns_all_queries(method):
             scores = together[rows, column]
-        else:  # Schroff's ranker takes the top of the engine's order; the others random bags
-            ranked = rows if method == "Schroff" else rows[shuffle]
+        else:
+            ranked = rows if method in _FROM_THE_TOP else rows[shuffle]
             model = fit_on_tags(
                 method, data.X, ranked, others, n_bags, state, C=C, gamma_scale=0.25
             )
-            scores = model.score_instances(data.X[rows])
+            scores = score_images(method, model, data.X[rows])
         # Shuffled, so that a method with tied scores gains nothing from the engine's order.
         precision = precision_at_recall(data.relevant[rows][shuffle], scores[shuffle])
         results.append({"query": name, "precision": 100 * precision})

@@ -9,13 +9,17 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import StandardScaler
 
-from akt_pmil import TagRanker, datasets
+from akt_pmil import datasets
 from akt_pmil.bags import Array
-from akt_pmil.datasets._nuswide import NUSWide
-from akt_pmil.experiments import Experiment, grid, run, seed
-from akt_pmil.experiments.runner._cells import Row
-from akt_pmil.experiments.science._choose import choose
-from akt_pmil.experiments.science._tag_methods import fit_on_tags
+from akt_pmil.datasets import NUSWide
+from akt_pmil.experiments.runner import Experiment, Row, grid, run, seed
+from akt_pmil.experiments.science._tag_methods import (
+    chooses_its_bags,
+    find_method,
+    fit_on_tags,
+    score_images,
+)
+from akt_pmil.experiments.science._variants import Variant, find_variant
 from akt_pmil.metrics import average_precision_at, purity
 
 __all__: list[str] = []
@@ -27,7 +31,8 @@ N_CONCEPTS = 81
 _PURITY_SIZES = range(50, 201, 25)
 _PURITY_BAGS = 20
 
-RANKERS: dict[str, dict[str, Any]] = {
+_TRUE_LABELS = "TagRanker (true labels)"
+_RANKER_PARAMETERS: dict[str, dict[str, Any]] = {
     "TagRanker": {},
     "Global model only": {"n_partitions": 0},
     "Global model only, 1,000 landmarks": {"n_partitions": 0, "n_components": 1000},
@@ -35,8 +40,9 @@ RANKERS: dict[str, dict[str, Any]] = {
     "Twelve partitions": {"n_partitions": 12},
     "500 global landmarks": {"n_components": 500},
     "One penalty for all tags (α = 1)": {"alpha": 1.0},
-    "TagRanker (true labels)": {},
+    _TRUE_LABELS: {},
 }
+RANKERS = {name: Variant("TagRanker", fixed) for name, fixed in _RANKER_PARAMETERS.items()}
 
 
 def scores(
@@ -49,9 +55,9 @@ def scores(
 ) -> pd.DataFrame:
     """Give each concept's AP, on all test images and on those that the embedding never saw."""
     cells = grid(dataset=dataset, query=range(n_concepts), n_bags=n_bags, C=C, method=methods)
-    return run(
-        RETRIEVAL, [cell | {"sigma": sigma} if "CPB" in cell["method"] else cell for cell in cells]
-    )
+    names = {cell["method"] for cell in cells}
+    constrained = {name: {"sigma": sigma} for name in names if find_method(name).takes("sigma")}
+    return run(RETRIEVAL, [cell | constrained.get(cell["method"], {}) for cell in cells])
 
 
 def purities(
@@ -106,14 +112,14 @@ def _retrieve(
     data: NUSWide, dataset: str, query: int, n_bags: int, method: str, **params: float
 ) -> list[Row]:
     model = _fit(data, query, method, n_bags, **params)
-    return [_evaluate(data, query, model.score_instances(data.X_test))]
+    return [_evaluate(data, query, score_images(method, model, data.X_test))]
 
 
 def _purity(data: NUSWide, dataset: str, query: int, method: str, **params: float) -> list[Row]:
     rows, labels = data.ranked[query], None
     if method != "Initial ranking":
         model = _fit(data, query, method, _PURITY_BAGS, **params)
-        if method == "PMIL-CPB":
+        if chooses_its_bags(method):
             rows, labels = _ranked_once(data, query)[model.selected_], model.instance_labels_
         else:
             rows = _ranked_once(data, query)[: len(model.instance_labels_) // 2]
@@ -126,8 +132,8 @@ def _purity(data: NUSWide, dataset: str, query: int, method: str, **params: floa
 
 
 def _rank(data: NUSWide, dataset: str, method: str) -> list[Row]:
-    labels = data.truth_train if "true labels" in method else data.tagged
-    model = TagRanker(**choose(RANKERS, method, "method")).fit(data.X_train, labels)
+    labels = data.truth_train if method == _TRUE_LABELS else data.tagged
+    model = find_variant(method, RANKERS, "ranker").build().fit(data.X_train, labels)
     scores = model.decision_function(data.X_test)
     return [_evaluate(data, query, column) for query, column in enumerate(scores.T)]
 

@@ -1,19 +1,18 @@
 """AKT-MIL's experiments: tuned comparisons, convergence and source correlations."""
 
+import json
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import ParameterGrid, StratifiedKFold
 
-from akt_pmil import AKTMIL, FewShotMIL, baselines
-from akt_pmil.experiments import Experiment, grid, run, seed
-from akt_pmil.experiments.runner._cells import Row
-from akt_pmil.experiments.science._choose import choose
+from akt_pmil import AKTMIL
+from akt_pmil.experiments.runner import Experiment, Row, grid, run, seed
 from akt_pmil.experiments.science._transfer_tasks import (
     FULL_TRAINING_SIZE,
     N_TARGETS,
@@ -22,6 +21,7 @@ from akt_pmil.experiments.science._transfer_tasks import (
     load_categories,
     make_task,
 )
+from akt_pmil.experiments.science._variants import Grids, Variant, find_variant, with_grids
 from akt_pmil.metrics import auc
 
 __all__: list[str] = []
@@ -31,53 +31,42 @@ RATIOS = (0.2, 0.4, 0.6, 0.8, 1.0)
 N_REPEATS = 10
 
 
-@dataclass(frozen=True)
-class Method:
-    """An estimator, the values that cross-validation chooses among, and how it sees an image."""
-
-    estimator: type
-    choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    fixed: Mapping[str, Any] = field(default_factory=dict)
-    view: str = "regions"
-
-    def build(self, task: Task, **params: Any) -> Any:
-        model = self.estimator()
-        given = {"sources": task.sources, "random_state": 0}
-        known = {name: value for name, value in given.items() if hasattr(model, name)}
-        return model.set_params(**{**known, **self.fixed, **params})
-
-
 # The grids and fixed values were picked on repeats 100 to 107, which no published row uses. There
 # equal class totals helped the linear methods and cost CCCL and SetKernelSVM a little in some
 # settings. Every tuned method that can weigh the classes gets them.
-_EVEN = {"class_weight": "balanced"}
-_AKT: dict[str, list[float]] = {"alpha": [0.3, 3], "beta": [1, 10]}
-METHODS = {
-    "AKT-MIL": Method(AKTMIL, _AKT, {"gamma": 10, **_EVEN}),
-    "AKT-MIL (λ = 0.5)": Method(AKTMIL, _AKT, {"target_weight": 0.5, **_EVEN}),
-    "AKT-MIL (λ = 1)": Method(
-        AKTMIL, {"alpha": [1, 0.1, 10, 0.01]}, {"target_weight": 1.0, **_EVEN}
-    ),
-    "AKT-MIL (defaults)": Method(AKTMIL),
-    "AKT-MIL (defaults, λ = 1)": Method(AKTMIL, fixed={"target_weight": 1.0}),
-    "AKT-MIL (defaults, Eq. 4 as printed)": Method(AKTMIL, fixed={"standardize_transfer": False}),
-    "MILEAGE": Method(
-        baselines.MILEAGE, {"C": [0.3, 3, 0.03, 30]}, {"global_vector": "first", **_EVEN}, "both"
-    ),
-    "MM-MIL": Method(baselines.MMMIL, {"C": [30, 3], "gamma_scale": [1, 3]}, _EVEN),
-    "CCCL": Method(baselines.CCCL, {"C": [1, 10], "gamma_scale": [0.5, 2]}, _EVEN, "whole"),
-    "DKT": Method(baselines.DKT, {"label_weight": [10, 1], "n_clusters": [30, 10]}, view="whole"),
-    "MITL": Method(baselines.MITL, {"C": [0.1, 1], "rho": [1, 0.03]}, _EVEN),
-    "MILES": Method(baselines.MILES, {"C": [1, 5], "gamma_scale": [1, 3]}, _EVEN),
-    "SetKernelSVM": Method(baselines.SetKernelSVM, {"C": [1, 10], "gamma_scale": [2, 4]}, _EVEN),
-    # FewShotMIL tunes itself by leave-one-out.
-    "FewShotMIL": Method(FewShotMIL),
-    "FewShotMIL (no sources)": Method(FewShotMIL, fixed={"sources": None}),
-    "FewShotMIL (no map)": Method(FewShotMIL, fixed={"shrinkage": 1.0}),
-    "FewShotMIL (no source classifiers)": Method(FewShotMIL, fixed={"classifier_weight": 0}),
-    "FewShotMIL (full transfer)": Method(FewShotMIL, fixed={"transfer_weight": 1.0}),
+GRIDS: Grids = {
+    "AKT-MIL": {"alpha": [0.3, 3], "beta": [1, 10]},
+    "AKT-MIL (λ = 0.5)": {"alpha": [0.3, 3], "beta": [1, 10]},
+    "AKT-MIL (λ = 1)": {"alpha": [1, 0.1, 10, 0.01]},
+    "MILEAGE": {"C": [0.3, 3, 0.03, 30]},
+    "MM-MIL": {"C": [30, 3], "gamma_scale": [1, 3]},
+    "CCCL": {"C": [1, 10], "gamma_scale": [0.5, 2]},
+    "DKT": {"label_weight": [10, 1], "n_clusters": [30, 10]},
+    "MITL": {"C": [0.1, 1], "rho": [1, 0.03]},
+    "MILES": {"C": [1, 5], "gamma_scale": [1, 3]},
+    "SetKernelSVM": {"C": [1, 10], "gamma_scale": [2, 4]},
 }
-FEW_SHOT_ABLATION = tuple(name for name in METHODS if name.startswith("FewShotMIL ("))
+_BALANCED = {"class_weight": "balanced"}
+VARIANTS = {
+    **{
+        name: Variant(name, _BALANCED)
+        for name in ("MM-MIL", "CCCL", "MITL", "MILES", "SetKernelSVM")
+    },
+    "MILEAGE": Variant("MILEAGE", {"global_vector": "first", **_BALANCED}),
+    "AKT-MIL": Variant("AKT-MIL", {"gamma": 10, **_BALANCED}),
+    "AKT-MIL (λ = 0.5)": Variant("AKT-MIL", {"target_weight": 0.5, **_BALANCED}),
+    "AKT-MIL (λ = 1)": Variant("AKT-MIL", {"target_weight": 1.0, **_BALANCED}),
+    "AKT-MIL (defaults)": Variant("AKT-MIL"),
+    "AKT-MIL (defaults, λ = 1)": Variant("AKT-MIL", {"target_weight": 1.0}),
+    "AKT-MIL (defaults, Eq. 4 as printed)": Variant("AKT-MIL", {"standardize_transfer": False}),
+    "FewShotMIL (no sources)": Variant("FewShotMIL", {"sources": None}),
+    "FewShotMIL (no map)": Variant("FewShotMIL", {"shrinkage": 1.0}),
+    "FewShotMIL (no source classifiers)": Variant("FewShotMIL", {"classifier_weight": 0}),
+    "FewShotMIL (full transfer)": Variant("FewShotMIL", {"transfer_weight": 1.0}),
+}
+# The methods that see more, or less, of an image than its regions.
+_VIEWS = {"MILEAGE": "both", "CCCL": "whole", "DKT": "whole"}
+FEW_SHOT_ABLATION = tuple(name for name, item in VARIANTS.items() if item.method == "FewShotMIL")
 PAPER_METHODS = ("AKT-MIL", "MILEAGE", "MM-MIL", "CCCL", "DKT", "MITL")
 FIXED_WEIGHTS = ("AKT-MIL (λ = 0.5)", "AKT-MIL (λ = 1)")
 
@@ -93,10 +82,12 @@ def scores(
     datasets: Sequence[str] | str = tuple(DATASETS),
     n_repeats: int = N_REPEATS,
     sources: Sequence[str] | str = "real",
+    grids: Grids | None = None,
 ) -> pd.DataFrame:
-    """Give the test AUC of each method on each task."""
+    """Give the test AUC of each method on each task. ``grids`` replace those of ``GRIDS``."""
     tasks = {"dataset": datasets, "repeat": range(n_repeats), "target": range(N_TARGETS)}
-    return run(TRANSFER, grid(**tasks, sources=sources, n_train=n_train, method=methods))
+    cells = grid(**tasks, sources=sources, n_train=n_train, method=methods)
+    return run(TRANSFER, with_grids(cells, grids, GRIDS))
 
 
 def convergence(n_repeats: int = 4) -> pd.DataFrame:
@@ -113,9 +104,9 @@ def correlations(
     return run(CORRELATIONS, grid(**tasks, method="AKT-MIL (defaults)"))
 
 
-def tune(method: Method, task: Task, random_state: int) -> dict[str, Any]:
+def tune(model: Any, choices: Any, task: Task, random_state: int) -> dict[str, Any]:
     """Choose parameters by mean AUC over five folds of the training bags; the first wins a tie."""
-    candidates = list(ParameterGrid(method.choices))
+    candidates = list(ParameterGrid(choices))
     if len(candidates) == 1:
         return candidates[0]
     bags, y = task.train, task.y_train
@@ -123,8 +114,8 @@ def tune(method: Method, task: Task, random_state: int) -> dict[str, Any]:
     totals = np.zeros(len(candidates))
     for fit, held in folds.split(y, y):
         for index, params in enumerate(candidates):
-            model = method.build(task, **params).fit(bags.take(fit), y[fit])
-            totals[index] += auc(y[held], model.decision_function(bags.take(held)))
+            fitted = clone(model).set_params(**params).fit(bags.take(fit), y[fit])
+            totals[index] += auc(y[held], fitted.decision_function(bags.take(held)))
     return candidates[int(totals.round(9).argmax())]
 
 
@@ -136,11 +127,15 @@ def _score(
     sources: str,
     n_train: int,
     method: str,
+    grid: str | None = None,
 ) -> list[Row]:
-    chosen = choose(METHODS, method, "method")
-    task = make_task(data, repeat, target, n_train, view=chosen.view, sources=sources)
-    params = tune(chosen, task, seed("folds", dataset, repeat, target, n_train))
-    model = chosen.build(task, **params).fit(task.train, task.y_train)
+    variant = find_variant(method, VARIANTS)
+    view = _VIEWS.get(variant.method, "regions")
+    task = make_task(data, repeat, target, n_train, view=view, sources=sources)
+    model = variant.build(sources=task.sources, random_state=0)
+    choices = json.loads(grid) if grid else GRIDS.get(method, {})
+    params = tune(model, choices, task, seed("folds", dataset, repeat, target, n_train))
+    model.set_params(**params).fit(task.train, task.y_train)
     return [{"category": task.name, "auc": auc(task.y_test, model.decision_function(task.test))}]
 
 
@@ -170,7 +165,7 @@ def _converge(
 
 def _correlate(data: Categories, dataset: str, repeat: int, target: int, method: str) -> list[Row]:
     task = make_task(data, repeat, target, FULL_TRAINING_SIZE)
-    model = METHODS[method].build(task).fit(task.train, task.y_train)
+    model = VARIANTS[method].build(sources=task.sources).fit(task.train, task.y_train)
     return [
         {"category": task.name, "source": source, "correlation": value}
         for source, value in model.source_correlation_.items()

@@ -1,4 +1,4 @@
-"""The account of a run: which rows were recomputed, which were read, and which differ."""
+"""The report of a run: which rows were recomputed, which were read, and which differ."""
 
 import json
 from collections import Counter
@@ -7,17 +7,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from akt_pmil.experiments.runner._cells import Key, describe
+from joblib import effective_n_jobs
+
+from akt_pmil.experiments.runner import Key, Row, describe
 
 _SHOWN = 5  # differences, or kinds of warning, in the terminal
 
 
 @dataclass
-class Account:
+class Report:
     """What became of each cell of one experiment, as the runner's journal has it."""
 
     name: str
     tolerance: str
+    wall_seconds: float = 0
     entries: dict[Key, dict[str, Any]] = field(default_factory=dict)
 
     def n_rows(self, status: str, dataset: str | None = None) -> int:
@@ -53,6 +56,20 @@ class Account:
             for kind, n in counts.most_common()
         ]
 
+    def rows(self) -> dict[Key, list[Row]]:
+        return {key: entry["rows"] for key, entry in self.entries.items()}
+
+    def record(self, jobs: int) -> dict[str, Any]:
+        """Say how the rows were computed, for the file beside them."""
+        cpu_seconds = sum(entry.get("cpu_seconds", 0) for entry in self.entries.values())
+        return {
+            "n_rows_read": self.n_rows("read"),
+            "jobs": effective_n_jobs(jobs),
+            "wall_seconds": round(self.wall_seconds),
+            "cpu_seconds": round(cpu_seconds),
+            "warnings": self.warnings(),
+        }
+
     def n_resumed(self) -> int:
         return sum(
             entry["status"] != "read" and not entry["computed_now"]
@@ -60,7 +77,7 @@ class Account:
         )
 
     def lines(self) -> list[str]:
-        """Give the account as the command prints it."""
+        """Give the report as the command prints it."""
         differences = self.differences()
         lines = [f"{self.name}: {summary([self])} (tolerance {self.tolerance})"]
         if absent := self.datasets("unavailable"):
@@ -74,47 +91,47 @@ class Account:
         return lines
 
 
-def read_accounts(journals: Iterable[Path]) -> list[Account]:
+def read_reports(journals: Iterable[Path]) -> list[Report]:
     """Merge the journals of several notebooks, counting each cell once."""
-    accounts: dict[str, Account] = {}
+    reports: dict[str, Report] = {}
     for journal in journals:
         for line in journal.read_text(encoding="utf-8").splitlines():
             call = json.loads(line)
-            account = accounts.setdefault(call["name"], Account(call["name"], call["tolerance"]))
+            report = reports.setdefault(call["name"], Report(call["name"], call["tolerance"]))
+            report.wall_seconds = max(report.wall_seconds, call["wall_seconds"])
             for entry in call["entries"]:
                 key = tuple(map(tuple, entry["key"]))
-                if key not in account.entries or entry["computed_now"]:
-                    account.entries[key] = entry
-    return [accounts[name] for name in sorted(accounts)]
+                if key not in report.entries or entry["computed_now"]:
+                    report.entries[key] = entry
+    return [reports[name] for name in sorted(reports)]
 
 
-def summary(accounts: Sequence[Account]) -> str:
+def summary(reports: Sequence[Report]) -> str:
     recomputed, new, read = (
-        sum(account.n_rows(status) for account in accounts)
-        for status in ("recomputed", "new", "read")
+        sum(report.n_rows(status) for report in reports) for status in ("recomputed", "new", "read")
     )
-    differing = sum(len(account.differences()) for account in accounts)
+    differing = sum(len(report.differences()) for report in reports)
     return (
         f"{_count(recomputed, 'row')} recomputed, {new:,} new, {read:,} read; "
         f"{_count(differing, 'cell')} differing from the published rows"
     )
 
 
-def as_markdown(accounts: Sequence[Account]) -> str:
-    """Give the account as the book shows it."""
+def as_markdown(reports: Sequence[Report]) -> str:
+    """Give the report as the book shows it."""
     lines = [
         "| Experiment | Data set | Rows recomputed | New | Read | Tolerance |",
         "|---|---|--:|--:|--:|---|",
     ]
     notes = []
-    for account in accounts:
-        for dataset in account.datasets():
-            counts = [f"{account.n_rows(s, dataset):,}" for s in ("recomputed", "new", "read")]
-            absent = " (not at hand)" if dataset in account.datasets("unavailable") else ""
-            cells = [as_code(account.name), as_code(dataset) + absent, *counts, account.tolerance]
-            lines.append(f"| {' | '.join(cells)} |")
-        notes += [f"- `{account.name}` differs: {as_code(item)}" for item in account.differences()]
-        notes += [f"- `{account.name}`: {as_code(item)}" for item in account.warnings()]
+    for report in reports:
+        for dataset in report.datasets():
+            counts = [f"{report.n_rows(s, dataset):,}" for s in ("recomputed", "new", "read")]
+            absent = " (not at hand)" if dataset in report.datasets("unavailable") else ""
+            columns = [as_code(report.name), as_code(dataset) + absent, *counts, report.tolerance]
+            lines.append(f"| {' | '.join(columns)} |")
+        notes += [f"- `{report.name}` differs: {as_code(item)}" for item in report.differences()]
+        notes += [f"- `{report.name}`: {as_code(item)}" for item in report.warnings()]
     return "\n".join([*lines, "", *notes])
 
 

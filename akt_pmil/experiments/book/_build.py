@@ -7,15 +7,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from akt_pmil.experiments.book._account import Account, as_markdown, summary
-from akt_pmil.experiments.runner._settings import sources
-from akt_pmil.experiments.runner._store import write_text
+from akt_pmil.experiments.book._report import Report, as_markdown, summary
+from akt_pmil.experiments.runner import sources, write_text
 
 
 def build_book(
     chapters: Sequence[Path],
     tables: Sequence[Path],
-    accounts: Sequence[Account],
+    reports: Sequence[Report],
     stage: Path,
     html: Path,
 ) -> None:
@@ -29,12 +28,12 @@ def build_book(
     for table in tables:
         published = (book / "results" / table.name).exists()
         _copy([table, table.with_suffix(".json")], book / ("rerun" if published else "results"))
-    if accounts:
-        account = {
-            "account": as_markdown(accounts),
-            "account_summary": f"In this build: {summary(accounts)}.",
+    if reports:
+        report = {
+            "run_report": as_markdown(reports),
+            "run_summary": f"In this build: {summary(reports)}.",
         }
-        write_text(book / "account.json", json.dumps(account))
+        write_text(book / "report.json", json.dumps(report))
 
     command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
     done = subprocess.run(

@@ -1,0 +1,91 @@
+"""For maintainers: recompute and publish one experiment, or only some of its methods."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from akt_pmil.experiments.book._notebooks import find_notebooks
+from akt_pmil.experiments.book._publish import publish
+from akt_pmil.experiments.book._report import Report
+from akt_pmil.experiments.book._reproduce import execute_all
+from akt_pmil.experiments.runner import (
+    Key,
+    Settings,
+    describe,
+    read_record,
+    read_rows,
+    sources,
+    versions,
+    write_rows,
+)
+
+_OF_THE_FULL_RUN = ("versions", "n_rows_read", "jobs", "wall_seconds", "cpu_seconds", "warnings")
+
+
+def republish(
+    experiment: str,
+    notebooks: Annotated[list[str] | None, typer.Argument(help="Those that use it.")] = None,
+    methods: Annotated[str, typer.Option(help="Names or patterns, with | between them.")] = "*",
+    prune: Annotated[bool, typer.Option(help="Drop their rows that no notebook asks for.")] = False,
+    jobs: int = -1,
+    out: Path = Path(),
+) -> None:
+    """Recompute the rows that the notebooks ask for, and publish them with those chapters."""
+    patterns = [pattern.strip() for pattern in methods.split("|")]
+    settings = Settings(full=True, experiment=experiment, methods=patterns, jobs=jobs)
+    chosen: dict[Path, dict[str, Any]] = {path: {} for path in find_notebooks(notebooks or [])}
+    reports = {item.name: item for item in execute_all(chosen, settings, out.resolve() / "_build")}
+    if experiment not in reports:
+        raise ValueError(f"these notebooks run {', '.join(reports) or 'nothing'}, not {experiment}")
+    print("\n".join(reports[experiment].lines()))
+    for path in [replace_rows(reports[experiment], settings, prune), *publish(out, ["chapters"])]:
+        print(f"wrote {path}")
+
+
+def replace_rows(report: Report, settings: Settings, prune: bool = False) -> Path:
+    """Put the rows that ``settings`` renewed in the place of the published ones."""
+
+    def renewed(key: Key) -> bool:
+        return settings.renews(report.name, dict(key)["method"])
+
+    path = sources() / "book" / "results" / f"{report.name}.csv"
+    published = read_rows(path)
+    new = replace(report, entries={key: it for key, it in report.entries.items() if renewed(key)})
+    if not new.entries:
+        raise ValueError(f"no method of {report.name} matches {' or '.join(settings.methods)}")
+    if absent := new.datasets("unavailable"):
+        raise ValueError(f"cannot recompute the rows without the data of {', '.join(absent)}")
+    stale = [key for key in published if renewed(key) and key not in new.entries]
+    if stale and not prune:
+        raise ValueError(
+            f"these notebooks leave {len(stale):,} published cells stale, such as "
+            f"{describe(stale[0])}: name the notebook that asks for them, or give --prune"
+        )
+
+    kept = {key: rows for key, rows in published.items() if not renewed(key)}
+    record = new.record(settings.jobs)
+    if kept:
+        methods = sorted({dict(key)["method"] for key in new.entries})
+        before = read_record(path)
+        later = _still_in_use(before.get("recomputed", []), [dict(key)["method"] for key in kept])
+        later.append({"methods": methods, "versions": versions(), **record})
+        record = {name: before[name] for name in _OF_THE_FULL_RUN} | {"recomputed": later}
+    write_rows(path, kept | new.rows(), {"parameters": {}, **record})
+    return path
+
+
+def _still_in_use(runs: list[dict[str, Any]], methods: Sequence[str]) -> list[dict[str, Any]]:
+    """Leave, in the records of earlier partial runs, only the methods whose rows are kept."""
+    runs = [run | {"methods": sorted({*run["methods"]} & {*methods})} for run in runs]
+    return [run for run in runs if run["methods"]]
+
+
+if __name__ == "__main__":
+    try:
+        typer.run(republish)
+    except (ValueError, OSError) as error:
+        sys.exit(f"Error: {error}")
