@@ -10,10 +10,21 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from akt_pmil._base._labels import binary_problems, check_labels, check_weights, weigh_classes
+from akt_pmil._base._diagnostics import blaming_the_scale, check_training_scores
+from akt_pmil._base._features import as_sequence, check_feature_names, feature_names
+from akt_pmil._base._iterations import most_iterations
+from akt_pmil._base._labels import (
+    binary_problems,
+    check_groups,
+    check_labels,
+    check_weights,
+    weigh_classes,
+)
+from akt_pmil._base._threads import few_threads
 from akt_pmil.bags import Array, Bags, check_bags, check_instances
 
 Constraints = dict[str, list[Any]]
+Stored = dict[str, Any]  # what a model file holds of a class; see io/_declarations.py
 CLASS_WEIGHT = [StrOptions({"balanced"}), dict, None]
 
 
@@ -22,10 +33,12 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 
     A subclass solves the binary case in ``_fit(bags, y, weights)``, with ``y`` in ±1. It
     defines ``_score_instances(X)``, of which a bag takes the maximum, or ``_score_bags(bags)``,
-    or both. With several classes or labels, ``estimators_`` holds one binary model for each.
+    or both, and lists its fitted attributes in ``_stored``. With several classes or labels,
+    ``estimators_`` holds one binary model for each.
     """
 
     _parameter_constraints: ClassVar[Constraints] = {}
+    _keeps_float32 = False  # if True, the hooks get the caller's own memory, and must not keep it
     # scikit-learn takes every argument but X and y for metadata unless told otherwise.
     __metadata_request__fit: ClassVar = {"bags": UNUSED}
     __metadata_request__predict: ClassVar = {"bags": UNUSED}
@@ -44,7 +57,9 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         Returns
         -------
         self
-            The fitted estimator.
+            The fitted estimator. With more than two classes, or several labels, its
+            ``estimators_`` holds a binary model for each of ``classes_``, and those have the
+            method's own attributes. ``feature_names_in_`` is set if the bags are data frames.
         """
         return self._check_and_fit(bags, y, None, None)
 
@@ -96,6 +111,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
             Greater scores are stronger evidence for the class.
         """
         check_is_fitted(self)
+        check_feature_names(self, [X])
         return self._each("_score_instances", check_instances(X, self.n_features_in_))
 
     def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
@@ -104,39 +120,58 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def _score_bags(self, bags: Bags) -> Array:
         return bags.max(self._score_instances(bags.X))
 
-    def _binary_params(self) -> dict[str, Any]:
+    def _binary_params(self, bags: Any) -> dict[str, Any]:
         """Return the parameters of the binary models; a hook for work that they can share."""
         return self.get_params(deep=False)
 
-    def _check_and_fit(self, bags: Any, y: Any, sample_weight: Any, class_weight: Any) -> Self:
+    def _check_and_fit(
+        self, bags: Any, y: Any, sample_weight: Any, class_weight: Any, groups: Any = None
+    ) -> Self:
         self._validate_params()
-        packed = check_bags(bags)
+        bags = as_sequence(bags)
+        names, packed = feature_names(bags), self._pack(bags)
         labels = check_labels(y, len(packed))
         weights = check_weights(sample_weight, len(packed))
-        if not (kept := weights > 0).all():
+        kept = weights > 0
+        extra = {} if groups is None else {"groups": check_groups(groups, len(packed))[kept]}
+        if not kept.all():
             packed, labels, weights = packed.take(kept), labels[kept], weights[kept]
         classes, problems = binary_problems(labels)
 
         # Fresh models take the fit, so that a failure leaves this one as it was.
-        params = self._binary_params()
-        models = [type(self)(**params) for _ in problems]
-        shared = {"n_features_in_": packed.X.shape[1], "multilabel_": False}
-        for model, signs in zip(models, problems, strict=True):
-            model.__dict__.update(shared, classes_=np.array([0, 1]))
-            model._fit(packed, signs, weigh_classes(class_weight, labels, signs, weights))
-            model.__dict__.update(self.get_params(deep=False))
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-        self.__dict__.update(
-            vars(models[0]) if len(models) == 1 else {**shared, "estimators_": models}
-        )
+        with few_threads(*packed.X.shape), blaming_the_scale(packed.X, type(self).__name__):
+            params = self._binary_params(bags)
+            models = [type(self)(**params) for _ in problems]
+            shared = {"n_features_in_": packed.X.shape[1], "multilabel_": False}
+            for model, signs in zip(models, problems, strict=True):
+                vars(model).update(shared, classes_=np.array([0, 1]))
+                model._fit(
+                    packed, signs, weigh_classes(class_weight, labels, signs, weights), **extra
+                )
+                vars(model).update(self.get_params(deep=False))
+            check_training_scores(models, packed, problems, multilabel=labels.ndim == 2)
+        several = {**shared, "estimators_": models, **most_iterations(models)}
+        self._replace_state(vars(models[0]) if len(models) == 1 else several, names)
         self.classes_ = classes
         self.multilabel_ = labels.ndim == 2
         return self
 
+    def _replace_state(self, state: dict[str, Any], names: Array | None) -> None:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        vars(self).update(state)
+        if names is not None:
+            self.feature_names_in_ = names
+
+    def _pack(self, bags: Any, n_features: int | None = None) -> Bags:
+        lean = self._keeps_float32
+        return check_bags(bags, n_features, keep_float32=lean, copy=not lean)
+
     def _check_fitted_bags(self, bags: Any) -> Bags:
         check_is_fitted(self)
-        return check_bags(bags, self.n_features_in_)
+        bags = as_sequence(bags)
+        check_feature_names(self, bags)
+        return self._pack(bags, self.n_features_in_)
 
     def _each(self, hook: str, argument: Any) -> Array:
         """Call a binary hook on this model, or on each class's model for one column each."""
@@ -173,6 +208,8 @@ class WeightedBagClassifier(BagClassifier):
         Returns
         -------
         self
-            The fitted estimator.
+            The fitted estimator. With more than two classes, or several labels, its
+            ``estimators_`` holds a binary model for each of ``classes_``, and those have the
+            method's own attributes. ``feature_names_in_`` is set if the bags are data frames.
         """
         return self._check_and_fit(bags, y, sample_weight, self.class_weight)

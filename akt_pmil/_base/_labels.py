@@ -37,8 +37,10 @@ def check_labels(y: Any, n_bags: int, item: str = "bag") -> Array:
 def binary_problems(labels: Array, item: str = "bag") -> tuple[Array, Array]:
     """Return the classes, and a row of ±1 for each binary problem that they give."""
     if labels.ndim == 2:
-        for column in np.flatnonzero((labels == labels[0]).all(axis=0)):
-            raise ValueError(f"label column {column} has a single class: each needs both 0 and 1")
+        if len(constant := np.flatnonzero((labels == labels[0]).all(axis=0))):
+            raise ValueError(
+                f"label column {constant[0]} has a single class: each needs both 0 and 1"
+            )
         return np.arange(labels.shape[1]), np.where(labels.T, 1.0, -1.0)
     classes = np.unique(labels)
     if len(classes) == 1:
@@ -56,11 +58,22 @@ def check_weights(sample_weight: Any, n_bags: int) -> Array:
     weights = np.asarray(sample_weight, dtype=float)
     if weights.shape != (n_bags,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_bags} bags")
-    for index in np.flatnonzero(~np.isfinite(weights) | (weights < 0)):
-        raise ValueError(f"the weight of bag {index} is negative, NaN or infinite")
+    if len(wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
+        raise ValueError(f"the weight of bag {wrong[0]} is negative, NaN or infinite")
     if not weights.any():
         raise ValueError("every sample_weight is zero")
     return weights
+
+
+def check_groups(groups: Any, n_bags: int) -> Array:
+    """Return an integer code for the group of each bag."""
+    values = np.asarray(groups, dtype=object)
+    if values.shape != (n_bags,):
+        raise ValueError(f"groups has shape {values.shape}, but there are {n_bags} bags")
+    codes = pd.factorize(values)[0]
+    if codes.min() < 0:
+        raise ValueError(f"the group of bag {codes.argmin()} is NaN or missing")
+    return codes
 
 
 def weigh_classes(class_weight: Any, labels: Array, signs: Array, weights: Array) -> Array:
@@ -68,8 +81,8 @@ def weigh_classes(class_weight: Any, labels: Array, signs: Array, weights: Array
     if class_weight is None:
         return weights
     if class_weight == "balanced":
-        share = np.average(signs > 0, weights=weights)
-        return weights / (2 * np.where(signs > 0, share, 1 - share))
+        fraction = np.average(signs > 0, weights=weights)
+        return weights / (2 * np.where(signs > 0, fraction, 1 - fraction))
     factors = compute_sample_weight(class_weight, labels if labels.ndim == 1 else signs > 0)
     if not (np.isfinite(factors) & (factors > 0)).all():
         raise ValueError("every class_weight must be a positive number")

@@ -1,16 +1,17 @@
 """CCCL: boosting over classifiers that propagate the labels of source images."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
+from akt_pmil._base import CLASS_WEIGHT, Constraints, Stored, WeightedBagClassifier
 from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
-from akt_pmil.kernels import COUNT, POSITIVE, mean_squared_distance, rbf_times
+from akt_pmil.kernels import COUNT, POSITIVE, InstanceFunction, mean_squared_distance
 from akt_pmil.solvers import solve_boxes
-from akt_pmil.transfer._sources import (
+from akt_pmil.transfer import (
     SOURCES,
     PreparedSources,
     SourcesMixin,
@@ -19,8 +20,35 @@ from akt_pmil.transfer._sources import (
 )
 
 _LEAST_ERROR = 1e-3
-# A source's images, the γ of its kernel, and its labels times its images with a constant.
-Propagator = tuple[Array, float, Array]
+
+
+@dataclass(frozen=True, eq=False)
+class _Learner:
+    """One round's classifier ``xᵀ S v(x)``. The target's own has no propagator v."""
+
+    S: Array
+    propagator: InstanceFunction | None
+
+    _stored: ClassVar[Stored] = {
+        "S": "n_features+1 n_outputs",
+        "propagator": InstanceFunction | None,
+    }
+
+    def _is_consistent(self) -> bool:
+        if self.propagator is None:
+            return self.S.shape[1] == 1
+        return self.S.shape[1:] == self.propagator.weights.shape[1:]
+
+    def __call__(self, images: Array) -> Array:
+        return (images @ self.S * _propagate(images, self.propagator)).sum(axis=1)
+
+
+def _name_the_learners(stored: dict[str, Any]) -> None:
+    """Version 1 kept tuples: ``(S, (images, gamma, weights))``."""
+    stored["_learners_"] = [
+        _Learner(S, source and InstanceFunction(source[2], 0.0, source[0], source[1]))
+        for S, source in stored["_learners_"]
+    ]
 
 
 @shared_docs
@@ -78,6 +106,16 @@ class CCCL(SourcesMixin, WeightedBagClassifier):
         "n_rounds": [COUNT],
         "class_weight": CLASS_WEIGHT,
     }
+    _stored: ClassVar[Stored] = {
+        "chosen_": [object],
+        "votes_": "n_kept",
+        "errors_": "n_kept",
+        "_learners_": [_Learner],
+    }
+    _upgrades: ClassVar = [_name_the_learners]
+
+    def _is_consistent(self) -> bool:
+        return len(self._learners_) == len(self.chosen_) == len(self.votes_) > 0
 
     def __init__(
         self,
@@ -127,7 +165,7 @@ class CCCL(SourcesMixin, WeightedBagClassifier):
             errors.append(error)
             self.chosen_.append(names[best])
             S = signed.T * duals[best] @ fields[best] / scales[best] ** 2
-            self._learners_.append((S, propagators[best]))
+            self._learners_.append(_Learner(S, propagators[best]))
             if not 0 < error < 0.5:
                 break
             weights = weights * np.exp(np.where(wrong[best], votes[-1], -votes[-1]))
@@ -138,9 +176,7 @@ class CCCL(SourcesMixin, WeightedBagClassifier):
 
     def _round_scores(self, bags: Bags) -> Array:
         images = _images(bags)
-        return np.array(
-            [(images @ S * _propagate(images, source)).sum(axis=1) for S, source in self._learners_]
-        )
+        return np.array([learner(images) for learner in self._learners_])
 
 
 def _images(bags: Bags) -> Array:
@@ -148,15 +184,15 @@ def _images(bags: Bags) -> Array:
 
 
 @once_per_sources
-def _propagators(sources: PreparedSources, gamma_scale: float) -> list[Propagator]:
+def _propagators(sources: PreparedSources, gamma_scale: float) -> list[InstanceFunction]:
     result = []
     for source in sources.by_name.values():
         images = _images(source.bags)
         gamma = gamma_scale / mean_squared_distance(images)
-        result.append((images[:, :-1], gamma, source.y[:, None] * images))
+        result.append(InstanceFunction(source.y[:, None] * images, 0.0, images[:, :-1], gamma))
     return result
 
 
-def _propagate(images: Array, propagator: Propagator | None) -> Array:
+def _propagate(images: Array, propagator: InstanceFunction | None) -> Array:
     """Return v(x) for each image; it is the constant 1 for the target's own classifier."""
-    return images[:, -1:] if propagator is None else rbf_times(images[:, :-1], *propagator)
+    return images[:, -1:] if propagator is None else propagator(images[:, :-1])

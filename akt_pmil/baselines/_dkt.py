@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from akt_pmil._base import BagClassifier, Constraints
+from akt_pmil._base import BagClassifier, Constraints, Stored
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
 from akt_pmil.baselines._svm import balanced_cut
 from akt_pmil.kernels import COUNT, POSITIVE
-from akt_pmil.transfer._sources import (
+from akt_pmil.transfer import (
     SOURCES,
     PreparedSources,
     SourcesMixin,
@@ -82,6 +82,18 @@ class DKT(SourcesMixin, BagClassifier):
         "n_score_rounds": [COUNT],
         "random_state": ["random_state"],
     }
+    _stored: ClassVar[Stored] = {
+        "components_": "n_patterns n_features",
+        "memberships_": "n_bags n_patterns",
+        "threshold_": float,
+        "objective_path_": "n_rounds",
+        "_low_": "n_features",
+        "_range_": "any n_features",
+    }
+
+    def _is_consistent(self) -> bool:
+        # The range of a constant feature is infinite.
+        return self._range_.dtype.kind == "f" and bool((self._range_ > 0).all())
 
     def __init__(
         self,

@@ -1,14 +1,19 @@
 """MILEAGE: a bag's score blends its best instance with its global vector."""
 
-import warnings
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import StrOptions
 
-from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
+from akt_pmil._base import (
+    CLASS_WEIGHT,
+    Constraints,
+    Stored,
+    WeightedBagClassifier,
+    count_iterations,
+    warn_not_converged,
+)
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
 from akt_pmil.kernels import COUNT, NON_NEGATIVE, POSITIVE
@@ -55,8 +60,10 @@ class MILEAGE(WeightedBagClassifier):
         The bias.
     local_weights_ : ndarray of shape (n_bags,)
         The λ of each training bag.
-    objective_path_ : ndarray of shape (n_rounds,)
-        The objective after each round.
+    objective_path_ : ndarray of shape (n_iter_,)
+        The objective after each iteration.
+    n_iter_ : int
+        The number of iterations.
 
     References
     ----------
@@ -79,6 +86,14 @@ class MILEAGE(WeightedBagClassifier):
         "max_iter": [COUNT],
         "class_weight": CLASS_WEIGHT,
     }
+    _stored: ClassVar[Stored] = {
+        "coef_": "n_features",
+        "intercept_": float,
+        "local_weights_": "n_bags",
+        "n_iter_": int,
+        "objective_path_": "n_iter",
+    }
+    _upgrades: ClassVar = [count_iterations]
 
     def __init__(
         self,
@@ -120,13 +135,10 @@ class MILEAGE(WeightedBagClassifier):
             if len(path) > 1 and path[-2] - path[-1] <= self.tol * risk:
                 break
         else:
-            warnings.warn(
-                f"MILEAGE had not settled after max_iter={self.max_iter} rounds",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+            warn_not_converged("MILEAGE", self.max_iter)
         self.coef_, self.intercept_ = coef[:-1], float(coef[-1])
         self.local_weights_, self.objective_path_ = local, np.array(path)
+        self.n_iter_ = len(path)
 
     def _split(self, bags: Bags) -> tuple[Bags, Array]:
         """Return the bags of instances, and the global vectors."""

@@ -1,17 +1,28 @@
 """SIL-SVM, mi-SVM and MI-SVM: a bag scores as its best instance does."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
-from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
+from akt_pmil._base import (
+    CLASS_WEIGHT,
+    Constraints,
+    Stored,
+    WeightedBagClassifier,
+    warn_not_converged,
+)
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
 from akt_pmil.baselines._svm import LARGE, InstanceSVM, PooledSVM, best_cut
-from akt_pmil.kernels import COUNT, NON_NEGATIVE, POSITIVE, KernelMatrix, KernelMixin
+from akt_pmil.kernels import (
+    COUNT,
+    NON_NEGATIVE,
+    POSITIVE,
+    InstanceFunction,
+    KernelMatrix,
+    KernelMixin,
+)
 from akt_pmil.solvers import STRIDE, coarse_sample
 
 
@@ -63,6 +74,11 @@ class SILSVM(KernelMixin, WeightedBagClassifier):
         **KernelMixin._kernel_constraints,
         "C": [POSITIVE],
         "class_weight": CLASS_WEIGHT,
+    }
+    _stored: ClassVar[Stored] = {
+        "_function_": InstanceFunction,
+        "threshold_": float,
+        "objective_": float,
     }
 
     def __init__(
@@ -119,6 +135,12 @@ class _Alternating(SILSVM):
         "tol": [NON_NEGATIVE],
         "max_iter": [COUNT],
     }
+    _stored: ClassVar[Stored] = {
+        "_function_": InstanceFunction,
+        "objective_": float,
+        "n_iter_": int,
+        "objective_path_": "n_iter",
+    }
 
     def __init__(
         self,
@@ -151,11 +173,7 @@ class _Alternating(SILSVM):
         if settled or (len(path) > 1 and abs(path[-2] - path[-1]) <= self.tol * path[-1]):
             return True
         if len(path) == self.max_iter:
-            warnings.warn(
-                f"{type(self).__name__} had not settled after max_iter={self.max_iter} rounds",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+            warn_not_converged(type(self).__name__, self.max_iter)
         return len(path) == self.max_iter
 
 
@@ -210,6 +228,8 @@ class InstanceMISVM(_Alternating):
     >>> InstanceMISVM().fit(bags, [1, 1, 0, 0]).instance_labels_[0]
     array([-1.,  1.])
     """
+
+    _stored: ClassVar[Stored] = {**_Alternating._stored, "instance_labels_": ["sign n_instances"]}
 
     def _solve(self, space: KernelMatrix, bags: Bags, y: Array, costs: Array) -> Array:
         svm, labels = InstanceSVM(space, bags.spread(costs)), bags.spread(y)
@@ -281,6 +301,7 @@ class BagMISVM(_Alternating):
     """
 
     _n_copies = 2
+    _stored: ClassVar[Stored] = {**_Alternating._stored, "witnesses_": "int n_positive_bags"}
 
     def _solve(self, space: KernelMatrix, bags: Bags, y: Array, costs: Array) -> Array:
         order = np.argsort(-y, kind="stable")

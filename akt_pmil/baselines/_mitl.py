@@ -1,18 +1,23 @@
 """MITL: one linear MI-SVM for each category, all drawn towards a common one."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
-from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
+from akt_pmil._base import (
+    CLASS_WEIGHT,
+    Constraints,
+    Stored,
+    WeightedBagClassifier,
+    count_iterations,
+    warn_not_converged,
+)
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
 from akt_pmil.kernels import COUNT, POSITIVE
 from akt_pmil.solvers import HingeProblem, HingeResult, solve_cccp, solve_hinge
-from akt_pmil.transfer._sources import (
+from akt_pmil.transfer import (
     SOURCES,
     PreparedSources,
     SourcesMixin,
@@ -55,8 +60,10 @@ class MITL(SourcesMixin, WeightedBagClassifier):
         The target's bias.
     source_coef_ : ndarray of shape (n_sources, n_features + 1)
         Each source's weights, then its bias.
-    objective_path_ : ndarray of shape (n_rounds,)
-        The objective after each round.
+    objective_path_ : ndarray of shape (n_iter_,)
+        The objective after each iteration.
+    n_iter_ : int
+        The number of iterations.
 
     References
     ----------
@@ -78,6 +85,14 @@ class MITL(SourcesMixin, WeightedBagClassifier):
         "max_iter": [COUNT],
         "class_weight": CLASS_WEIGHT,
     }
+    _stored: ClassVar[Stored] = {
+        "coef_": "n_features",
+        "intercept_": float,
+        "source_coef_": "n_sources n_features+1",
+        "n_iter_": int,
+        "objective_path_": "n_iter",
+    }
+    _upgrades: ClassVar = [count_iterations]
 
     def __init__(
         self,
@@ -105,6 +120,7 @@ class MITL(SourcesMixin, WeightedBagClassifier):
         coefs = np.array([task.coef for task in tasks])
         self.coef_, self.intercept_ = coefs[-1, :-1], float(coefs[-1, -1])
         self.source_coef_, self.objective_path_ = coefs[:-1], np.array(path)
+        self.n_iter_ = len(path)
 
     def _score_instances(self, X: Array) -> Array:
         return X @ self.coef_ + self.intercept_
@@ -191,11 +207,7 @@ def _descend(
         if path[-2] - path[-1] <= tol * path[-1]:
             break
     else:
-        warnings.warn(
-            f"MITL had not settled after max_iter={max_iter} rounds",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+        warn_not_converged("MITL", max_iter)
     return tasks, path[1:]
 
 

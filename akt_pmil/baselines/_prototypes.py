@@ -1,16 +1,20 @@
 """IS-MIL and MM-MIL: bags embedded on one chosen instance of each bag."""
 
-import warnings
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_expit, log_softmax, logsumexp
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 from sklearn.utils import check_random_state
 
-from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
+from akt_pmil._base import (
+    CLASS_WEIGHT,
+    Constraints,
+    Stored,
+    WeightedBagClassifier,
+    warn_not_converged,
+)
 from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
@@ -97,6 +101,7 @@ class ISMIL(PrototypeClassifier):
     """
 
     _parameter_constraints: ClassVar[Constraints] = {**_CONSTRAINTS, "n_rounds": [COUNT]}
+    _stored: ClassVar[Stored] = {**PrototypeClassifier._stored, "objective_path_": "n_fits"}
 
     def __init__(
         self,
@@ -199,6 +204,8 @@ class MMMIL(WeightedBagClassifier):
         The γ used.
     objective_ : float
         The least objective found.
+    n_iter_ : int
+        The number of iterations from the start that found it.
 
     References
     ----------
@@ -220,6 +227,16 @@ class MMMIL(WeightedBagClassifier):
         "max_iter": [COUNT],
         "random_state": ["random_state"],
     }
+    _stored: ClassVar[Stored] = {
+        "prototypes_": "n_prototypes n_features",
+        "coef_": "2 n_experts n_prototypes",
+        "intercept_": "2 n_experts",
+        "gamma_": "positive",
+        "objective_": float,
+        "n_iter_": int | None,
+    }
+    # Version 1 did not record the iterations.
+    _upgrades: ClassVar = [lambda stored: stored.update(n_iter_=None)]
 
     def __init__(
         self,
@@ -272,14 +289,10 @@ class MMMIL(WeightedBagClassifier):
         ]
         best = min(fits, key=lambda fit: fit.fun)
         if best.status == 1:
-            warnings.warn(
-                f"MMMIL had not settled after max_iter={self.max_iter} steps",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+            warn_not_converged("MMMIL", self.max_iter)
         coef = best.x.reshape(2, self.n_experts, -1) @ basis.T
         self.coef_, self.intercept_ = coef[..., :-1], coef[..., -1] - coef[..., :-1] @ center
-        self.objective_ = float(best.fun)
+        self.objective_, self.n_iter_ = float(best.fun), int(best.nit)
 
     def _score_instances(self, X: Array) -> Array:
         return self._score_bags(Bags.singletons(X))

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from akt_pmil._base import Constraints, WeightedBagClassifier
+from akt_pmil._base import Constraints, Stored, WeightedBagClassifier
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
 from akt_pmil.baselines._svm import PooledSVM, balanced_cut
-from akt_pmil.kernels import COUNT, POSITIVE, KernelMixin
+from akt_pmil.kernels import COUNT, POSITIVE, InstanceFunction, KernelMixin
 
 
 @shared_docs
@@ -67,6 +67,11 @@ class SparseMIL(KernelMixin, WeightedBagClassifier):
         "C": [POSITIVE],
         "positive_share": [Interval(Real, 0, 1, closed="right"), None],
         "pooling": [StrOptions({"max", "mean"})],
+    }
+    _stored: ClassVar[Stored] = {
+        "_function_": InstanceFunction,
+        "threshold_": float,
+        "objective_": float,
     }
 
     def __init__(
@@ -171,6 +176,11 @@ class WeightedSparseMIL(SparseMIL):
         **SparseMIL._parameter_constraints,
         "temperature": [POSITIVE],
         "n_rounds": [COUNT],
+    }
+    _stored: ClassVar[Stored] = {
+        **SparseMIL._stored,
+        "instance_weights_": ["n_instances"],
+        "n_iter_": int,
     }
 
     def __init__(

@@ -1,35 +1,45 @@
 """The only classes that a model file can name.
 
-The keys are written into users' files, so they never change; a class may move or be renamed.
+A file holds a class's bare name, so a class may move. One that is renamed leaves an alias behind.
 """
 
+import sys
 from importlib import import_module
 
-_PUBLIC = {
-    "akt_pmil": "BagScaler",
-    "akt_pmil.transfer": "AKTMIL FewShotMIL",
-    "akt_pmil.retrieval": "MILCPB PMILCPB TagRanker",
-    "akt_pmil.baselines": (
-        "BagMISVM CCCL DKT GMISVM InstanceMISVM ISMIL MILEAGE MILES MITL MMMIL SchroffRanker "
-        "SetKernelSVM SILSVM SparseMIL WeightedSparseMIL"
-    ),
-    "akt_pmil.features": (
-        "EnergyPCA GlobalFeatures PhotoTagFeatures PretrainedFeatures RegionBags TagCounts "
-        "VisualWords WholePhotoFeatures"
-    ),
-    "sklearn.pipeline": "Pipeline",
-}
-_PARTS = {
-    "akt_pmil.bags": "Bags",
-    "akt_pmil.kernels": "InstanceFunction",
-    "akt_pmil.solvers._ridge": "RidgeResult",
-    "akt_pmil.transfer._bag_metric": "BagMetric",
-    "akt_pmil.transfer._sources": "PreparedSources Source",
-    "akt_pmil.transfer._transfer_function": "TransferFunction",
-}
-MODULES = {name: module for module, names in (_PUBLIC | _PARTS).items() for name in names.split()}
+import akt_pmil
+from akt_pmil.methods import METHODS
+
+_PACKAGES = ("akt_pmil.transfer", "akt_pmil.retrieval", "akt_pmil.features")
 
 
-def class_named(name: str) -> type:
-    """Return a listed class. Its module is imported only now, as some need an extra."""
-    return getattr(import_module(MODULES[name]), name)
+def class_named(name: str) -> type | None:
+    """Find one of this package's classes that declare what they store."""
+    for method in METHODS.values():
+        if method.class_name == name:
+            return method.estimator
+    if name in akt_pmil.__all__ and _is_storable(found := getattr(akt_pmil, name)):
+        return found
+    # The parts of a model are in modules that its own class has imported.
+    for module in [module for key, module in sys.modules.copy().items() if _is_ours(key)]:
+        if _is_storable(found := vars(module).get(name)):
+            return found
+    for package in _PACKAGES:  # imported last, as features needs an extra
+        if _is_storable(found := vars(import_module(package)).get(name)):
+            return found
+    return None
+
+
+def _is_storable(item: object) -> bool:
+    return (
+        isinstance(item, type)
+        and _is_ours(item.__module__)
+        and (
+            hasattr(item, "_stored")
+            or hasattr(item, "get_params")
+            or hasattr(item, "__dataclass_fields__")
+        )
+    )
+
+
+def _is_ours(module: str) -> bool:
+    return module.startswith("akt_pmil.")

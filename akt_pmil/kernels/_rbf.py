@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import combinations_with_replacement
 
 import numpy as np
-from numba import njit
 
+from akt_pmil._system import compiled
 from akt_pmil.bags import Array, Bags
 
 _BLOCK = 2**17  # entries
@@ -89,7 +89,7 @@ def slices(n_rows: int, step: int) -> Iterator[slice]:
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
-@njit(cache=True)
+@compiled()
 def _raise_to_bag_max(result: Array, values: Array, offsets: Array) -> None:
     for bag in range(len(result)):
         for row in range(max(offsets[bag], 0), min(offsets[bag + 1], len(values))):
@@ -100,7 +100,7 @@ def _raise_to_bag_max(result: Array, values: Array, offsets: Array) -> None:
 _TAYLOR = tuple(1 / np.cumprod([1.0, *range(1, 13)])[::-1])
 
 
-@njit(cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _exp_in_place(values: Array) -> None:
     """Exponentiate non-positive values to 1e-15, in a loop that the compiler vectorises.
 

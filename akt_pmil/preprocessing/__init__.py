@@ -1,5 +1,7 @@
-"""Transformers of the instances of bags."""
+"""Transformers of the instances of bags, and pipelines that carry sources and instances."""
 
+from akt_pmil.preprocessing._pipeline import BagPipeline, make_bag_pipeline
 from akt_pmil.preprocessing._scaler import BagScaler
+from akt_pmil.preprocessing._transformer import BagTransformer
 
-__all__ = ["BagScaler"]
+__all__ = ["BagPipeline", "BagScaler", "BagTransformer", "make_bag_pipeline"]

@@ -9,7 +9,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from akt_pmil._base import Constraints, binary_problems, check_labels
+from akt_pmil._base import (
+    Constraints,
+    Stored,
+    binary_problems,
+    check_feature_names,
+    check_labels,
+    most_iterations,
+    record_feature_names,
+)
 from akt_pmil.bags import Array, check_instances
 from akt_pmil.kernels import COUNT
 from akt_pmil.retrieval._milcpb import MILCPB
@@ -67,6 +75,8 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
         The classifier of each stage.
     stage_n_bags_ : list of int
         The number of positive bags at each stage.
+    n_iter_ : int
+        The greatest number of iterations that a stage took.
 
     References
     ----------
@@ -94,6 +104,18 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
         "n_inc": [COUNT, "array-like"],
         **{name: MILCPB._parameter_constraints[name] for name in _shared},
     }
+    _stored: ClassVar[Stored] = {
+        "stages_": [MILCPB],
+        "stage_n_bags_": [int],
+        "selected_": "int n_selected",
+        "instance_labels_": "n_selected",
+        "negatives_": "int n_negatives",
+        "n_iter_": int,
+    }
+    _upgrades: ClassVar = [lambda stored: stored.update(most_iterations(stored["stages_"]))]
+
+    def _is_consistent(self) -> bool:
+        return len(self.classes_) == 2 and len(self.stages_) == len(self.stage_n_bags_) > 0
 
     def __init__(
         self,
@@ -147,7 +169,7 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
             The fitted estimator.
         """
         self._validate_params()
-        X = check_instances(X)
+        table, X = X, check_instances(X)
         classes, problems = binary_problems(check_labels(tagged, len(X), "image"), "image")
         if len(problems) > 1:
             raise ValueError("tagged must hold two values: PMILCPB learns one query at a time")
@@ -171,6 +193,8 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
             if n_taken == len(queue):
                 break
         self.classes_, self.n_features_in_ = classes, X.shape[1]
+        record_feature_names(self, [table])
+        vars(self).update(most_iterations(stages))
         self.stages_, self.stage_n_bags_ = stages, stage_n_bags
         self.selected_, self.negatives_ = queue[:n_taken].copy(), untagged[:n_taken].copy()
         self.instance_labels_ = stages[-1].instance_labels_[:n_taken]
@@ -190,7 +214,8 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
             Greater scores are more relevant.
         """
         check_is_fitted(self)
-        return self.stages_[-1].score_instances(X)
+        check_feature_names(self, [X])
+        return self.stages_[-1].score_instances(check_instances(X))
 
     score_instances = decision_function
 
@@ -240,6 +265,6 @@ def _initial_order(tagged: Array, rank_score: Any, rng: np.random.RandomState) -
     scores = np.asarray(rank_score, dtype=float)
     if scores.shape != tagged.shape:
         raise ValueError(f"rank_score has shape {scores.shape}, but there are {len(tagged)} images")
-    for row in rows[np.isnan(scores[rows])]:
-        raise ValueError(f"the rank_score of tagged image {row} is NaN")
+    if len(missing := rows[np.isnan(scores[rows])]):
+        raise ValueError(f"the rank_score of tagged image {missing[0]} is NaN")
     return rows[np.argsort(-scores[rows], stable=True)]

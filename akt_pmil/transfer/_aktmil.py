@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
+from akt_pmil._base import CLASS_WEIGHT, Constraints, Stored, WeightedBagClassifier
 from akt_pmil.bags import Array, Bags
 from akt_pmil.kernels import COUNT, NON_NEGATIVE, POSITIVE
 from akt_pmil.solvers import AKTProblem, Mixture, solve_akt, solve_hinge, solve_hinge_cvxpy
 from akt_pmil.transfer._sources import SOURCES, SourcesMixin, check_sources
-from akt_pmil.transfer._transfer_function import no_transfer, transfer_function
+from akt_pmil.transfer._transfer_function import TransferFunction, no_transfer, transfer_function
 
 
 class AKTMIL(SourcesMixin, WeightedBagClassifier):
@@ -111,6 +111,22 @@ class AKTMIL(SourcesMixin, WeightedBagClassifier):
         "max_iter": [COUNT],
         "class_weight": CLASS_WEIGHT,
     }
+    _stored: ClassVar[Stored] = {
+        "coef_": "n_features",
+        "intercept_": float,
+        "gate_coef_": "n_features",
+        "gate_intercept_": float,
+        "source_correlation_": {object: float},
+        "n_iter_": int,
+        "objective_path_": "n_iter+1",
+        "cccp_paths_": ["n_steps"],
+        "_transfer_": TransferFunction,
+        "_fixed_weight_": "finite | None",
+    }
+
+    def _is_consistent(self) -> bool:
+        n_sources = len(self._transfer_.shift)
+        return n_sources == (0 if self._fixed_weight_ == 1 else len(self.source_correlation_))
 
     def __init__(
         self,

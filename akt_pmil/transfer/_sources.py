@@ -1,27 +1,58 @@
 """Source categories, checked and reduced once to what transfer needs."""
 
+import warnings
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
-from functools import wraps
-from typing import Any, Self, TypeVar
+from dataclasses import dataclass, replace
+from functools import cached_property, wraps
+from typing import Any, ClassVar, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from akt_pmil._base import binary_problems, check_labels
+from akt_pmil._base import (
+    Stored,
+    TransformedBags,
+    as_sequence,
+    binary_problems,
+    check_labels,
+    check_same_names,
+    feature_moments,
+    feature_names,
+)
 from akt_pmil.bags import Array, Bags, check_bags
 from akt_pmil.kernels import mean_squared_distance, negative_log_density
 
 T = TypeVar("T")
+_DENSITY_GAMMA = 4  # times 1/A
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """One source category: bags, their ±1 labels, and each bag's most positive instance."""
+    """One source category: bags, their ±1 labels, and the γ of the density of their instances."""
 
     bags: Bags
     y: Array
-    prototypes: Array
+    gamma: float = 1.0
+
+    _stored: ClassVar[Stored] = {"bags": Bags, "y": "sign n_bags", "gamma": "positive"}
+    _upgrades: ClassVar = [lambda stored: stored.pop("prototypes")]
+
+    def _is_consistent(self) -> bool:
+        return len(self.y) == len(self.bags) and np.ptp(self.y) > 0
+
+    @cached_property
+    def prototypes(self) -> Array:
+        """Each bag's most positive instance. Finding them takes quadratic time."""
+        density = negative_log_density(self.bags.X, self.bags.spread(self.y < 0), self.gamma)
+        return self.bags.X[self.bags.argmax(-density)]
+
+
+def _give_sources_their_gamma(stored: dict[str, Any]) -> None:
+    """Version 1 kept each source's prototypes instead."""
+    gamma = _DENSITY_GAMMA / stored["mean_squared_distance"]
+    stored["by_name"] = {
+        name: replace(source, gamma=gamma) for name, source in stored["by_name"].items()
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +62,20 @@ class PreparedSources:
     by_name: dict[Any, Source]
     n_features: int
     mean_squared_distance: float
+    feature_names: Array | None = None
+
+    _stored: ClassVar[Stored] = {
+        "n_features": int,
+        "by_name": {object: Source},
+        "mean_squared_distance": "positive",
+        "feature_names": "any n_features | None",
+    }
+    _upgrades: ClassVar = [_give_sources_their_gamma]
+
+    @cached_property
+    def moments(self) -> tuple[Array, Array]:
+        """The mean and the variance of each feature."""
+        return feature_moments([source.bags.X for source in self.by_name.values()])
 
     def __sklearn_clone__(self) -> Self:
         return self
@@ -53,7 +98,7 @@ def prepare_sources(sources: Any) -> PreparedSources:
     ----------
     sources : mapping of name to (bags, y)
         Each category's bags, with two classes in ``y``. They must be scaled as the target bags
-        are: a ``BagScaler`` in a pipeline does not reach them.
+        are, which :func:`make_bag_pipeline` does for you.
 
     Returns
     -------
@@ -66,31 +111,40 @@ def prepare_sources(sources: Any) -> PreparedSources:
     >>> prepare_sources({"sky": ([[[0.0], [5.0]], [[0.1], [0.2]]], [1, 0])})
     PreparedSources(['sky'])
     """
+    prepared = pack_sources(sources)
+    for source in prepared.by_name.values():
+        _ = source.prototypes  # select now, and not in each worker of a search
+    return prepared
+
+
+def pack_sources(sources: Any) -> PreparedSources:
+    """Check and pack sources, leaving the selection to the methods that need it."""
     if isinstance(sources, PreparedSources):
         return sources
     if not isinstance(sources, Mapping) or not sources:
         raise ValueError("sources must map at least one name to a pair (bags, y)")
     checked = {name: _check_source(name, pair) for name, pair in sources.items()}
-    widths = {name: bags.X.shape[1] for name, (bags, _) in checked.items()}
-    first, n_features = next(iter(widths.items()))
-    for name, width in widths.items():
-        if width != n_features:
+    first, (first_bags, _, _) = next(iter(checked.items()))
+    n_features, names = first_bags.X.shape[1], None
+    for name, (bags, _, own_names) in checked.items():
+        if (width := bags.X.shape[1]) != n_features:
             raise ValueError(
                 f"source {name!r} has {width} features, but {first!r} has {n_features}"
             )
-    spread = mean_squared_distance(np.concatenate([bags.X for bags, _ in checked.values()]))
-    by_name = {}
-    for name, (bags, y) in checked.items():
-        density = negative_log_density(bags.X, bags.spread(y < 0), 4 / spread)
-        by_name[name] = Source(bags, y, bags.X[bags.argmax(-density)])
-    return PreparedSources(by_name, n_features, spread)
+        check_same_names(own_names, f"source {name!r}", names, "an earlier source")
+        names = own_names if names is None else names
+    spread = mean_squared_distance(np.concatenate([bags.X for bags, _, _ in checked.values()]))
+    by_name = {
+        name: Source(bags, y, _DENSITY_GAMMA / spread) for name, (bags, y, _) in checked.items()
+    }
+    return PreparedSources(by_name, n_features, spread, names)
 
 
 def check_sources(sources: Any, bags: Bags) -> PreparedSources | None:
     """Prepare the sources for these target bags; ``None`` and ``{}`` mean no sources."""
     if not sources:
         return None
-    prepared = prepare_sources(sources)
+    prepared = pack_sources(sources)
     if prepared.n_features != bags.X.shape[1]:
         raise ValueError(
             f"the sources have {prepared.n_features} features, "
@@ -102,8 +156,16 @@ def check_sources(sources: Any, bags: Bags) -> PreparedSources | None:
 class SourcesMixin:
     """Prepares ``sources`` once for the binary models of all classes."""
 
-    def _binary_params(self: Any) -> dict[str, Any]:
-        sources = prepare_sources(self.sources) if self.sources else None
+    def _binary_params(self: Any, bags: Any) -> dict[str, Any]:
+        sources = pack_sources(self.sources) if self.sources else None
+        if sources:
+            check_same_names(sources.feature_names, "the sources", _names(bags), "the target")
+            if _missed_the_scaling(sources, bags):
+                warnings.warn(
+                    "the target bags were scaled, but the sources look unscaled, which spoils the "
+                    "transfer: use akt_pmil.make_bag_pipeline, which transforms the sources too",
+                    stacklevel=4,
+                )
         return {**self.get_params(deep=False), "sources": sources}
 
 
@@ -122,14 +184,41 @@ def once_per_sources(function: Callable[..., T]) -> Callable[..., T]:
     return remembering
 
 
-def _check_source(name: Any, pair: Any) -> tuple[Bags, Array]:
+def _check_source(name: Any, pair: Any) -> tuple[Bags, Array, Array | None]:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise ValueError(f"source {name!r} must be a pair (bags, y)")
     try:
-        bags = check_bags(pair[0])
+        given = as_sequence(pair[0])
+        bags, names = check_bags(given), _names(given)
         _, problems = binary_problems(check_labels(pair[1], len(bags)))
     except ValueError as error:
         raise ValueError(f"source {name!r}: {error}") from None
     if len(problems) > 1:
         raise ValueError(f"source {name!r} has {len(problems)} classes: give each its own source")
-    return bags, problems[0]
+    return bags, problems[0], names
+
+
+def _names(bags: Any) -> Array | None:
+    return bags.feature_names if isinstance(bags, TransformedBags) else feature_names(bags)
+
+
+def _missed_the_scaling(sources: PreparedSources, bags: Any) -> bool:
+    """Say whether the sources are much more like the target before its scaling than after."""
+    if not isinstance(bags, TransformedBags) or bags.moments_before is None:
+        return False
+    if len(bags.moments_before[0]) != sources.n_features:
+        return False
+    before = _divergence(sources.moments, bags.moments_before)
+    after = _divergence(sources.moments, feature_moments(bags))
+    return after > max(2 * before, 0.1)
+
+
+def _divergence(first: tuple[Array, Array], second: tuple[Array, Array]) -> float:
+    """Average the features' Bhattacharyya distances, on a log scale so that none dominates."""
+    (mean, variance), (other_mean, other_variance) = first, second
+    varies = (variance > 0) & (other_variance > 0)
+    if not varies.any():
+        return 0.0
+    a, b, shift = variance[varies], other_variance[varies], (mean - other_mean)[varies]
+    distances = shift**2 / (4 * (a + b)) + np.log((a + b) / (2 * np.sqrt(a) * np.sqrt(b))) / 2
+    return float(np.log1p(4 * distances).mean())

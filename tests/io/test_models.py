@@ -18,7 +18,7 @@ from akt_pmil.baselines import MILES, SILSVM
 from akt_pmil.datasets import make_tagged, make_transfer_bags
 from akt_pmil.io import load_model, save_model, write_bags
 from akt_pmil.io._archive import read_archive, write_archive
-from akt_pmil.io._classes import MODULES, class_named
+from akt_pmil.io._classes import class_named
 
 PUBLIC = [
     cls
@@ -48,7 +48,7 @@ def reloaded(model, path):
 
 
 def test_every_public_estimator_is_listed():
-    assert {*PUBLIC} <= {class_named(name) for name in MODULES}
+    assert all(class_named(cls.__name__) is cls for cls in PUBLIC)
 
 
 @pytest.mark.parametrize("labels", LABELS)
@@ -143,12 +143,12 @@ def test_a_changed_byte_is_refused_or_changes_nothing(path):
 
 def test_other_files_are_refused(tmp_path):
     write_bags(tmp_path / "bags.npz", DATA)
-    write_archive(tmp_path / "newer", "model", 2, {})
+    write_archive(tmp_path / "newer", "model", 3, {})
     (tmp_path / "pickle").write_bytes(pickle.dumps(MILES()))
     np.savez(tmp_path / "objects.npz", json=np.array([MILES()]))
     for name, message in {
         "bags.npz": "it is an akt-pmil bag file",
-        "newer": "version 2.*upgrade",
+        "newer": "version 3.*upgrade",
         "pickle": "not an akt-pmil model",
         "objects.npz": "allow_pickle=False",
     }.items():
@@ -158,10 +158,10 @@ def test_other_files_are_refused(tmp_path):
 
 def test_only_listed_classes_are_built(path):
     save_model(BagScaler().fit(DATA.bags), path)
-    arrays = read_archive(path, "model", 1)
+    arrays = read_archive(path, "model", 2)
     content = json.loads(arrays["json"].tobytes())
     content["model"]["object"]["class"] = "collections.Counter"
     arrays["json"] = np.frombuffer(json.dumps(content).encode(), np.uint8)
-    write_archive(path, "model", 1, arrays)
+    write_archive(path, "model", 2, arrays)
     with pytest.raises(ValueError, match=r"knows no class 'collections\.Counter'"):
         load_model(path)

@@ -1,0 +1,167 @@
+"""A pipeline that also transforms a transfer method's sources, and scores instances."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import pandas as pd
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from akt_pmil._base import Stored
+from akt_pmil.bags import Array
+from akt_pmil.transfer import PreparedSources
+
+
+class BagPipeline(Pipeline):
+    """A scikit-learn ``Pipeline`` for bags.
+
+    Give the last step its ``sources`` untransformed, like the target bags. Each fit learns the
+    transformers on the target bags, then passes the sources through them.
+    ``BagPipeline(pipeline.steps)`` gives a fitted ``Pipeline`` the method ``score_instances``.
+
+    Parameters
+    ----------
+    steps : list of (name, estimator)
+        Transformers of bags, then an estimator.
+    transform_input : list of str, optional
+        As in ``Pipeline``.
+    memory : str or joblib.Memory, optional
+        As in ``Pipeline``.
+    verbose : bool, default=False
+        As in ``Pipeline``.
+
+    Examples
+    --------
+    >>> from akt_pmil import BagScaler
+    >>> from akt_pmil.baselines import BagMISVM
+    >>> bags = [[[0.0], [50.0]], [[40.0], [10.0]], [[0.0], [10.0]], [[-10.0], [5.0]]]
+    >>> model = BagPipeline([("scaler", BagScaler()), ("svm", BagMISVM())])
+    >>> model.fit(bags, [1, 1, 0, 0]).score_instances([[2.0], [45.0]]) > 0
+    array([False,  True])
+    """
+
+    _stored: ClassVar[Stored] = {}
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Fit each step in turn.
+
+        Parameters
+        ----------
+        X : sequence of array-like of shape (n_instances, n_features)
+            The training bags.
+        y : array-like of shape (n_bags,), optional
+            Their labels.
+        **params : dict
+            Arguments of the steps' ``fit``, as in ``Pipeline``.
+
+        Returns
+        -------
+        self
+            The fitted pipeline.
+        """
+        last = self.steps[-1][1]
+        # The transfer method may be inside a search or a calibration.
+        parts = [last, *last.get_params().values()] if hasattr(last, "get_params") else []
+        given = [(part, part.sources) for part in parts if _has_sources(part)]
+        try:
+            for method, sources in given:
+                method.sources = _TransformedSources(sources, self)
+            return super().fit(X, y, **params)
+        finally:
+            for method, sources in given:
+                method.sources = sources
+
+    @available_if(lambda self: hasattr(self.steps[-1][1], "score_instances"))
+    def score_instances(self, X: Any) -> Array:
+        """Transform single instances, and score them with the last step.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_instances, n_features)
+            The instances, such as one bag, as the first step takes them.
+
+        Returns
+        -------
+        ndarray of shape (n_instances,) or (n_instances, n_classes)
+            Greater scores are stronger evidence for the class.
+        """
+        check_is_fitted(self)
+        return self.steps[-1][1].score_instances(self._before_last_step([X])[0])
+
+    def _before_last_step(self, bags: Any) -> Any:
+        for _, step in self.steps[:-1]:
+            if step not in (None, "passthrough"):
+                bags = step.transform(bags)
+        return bags
+
+
+def make_bag_pipeline(*steps: Any) -> BagPipeline:
+    """Make a :class:`BagPipeline`, naming its steps as scikit-learn's ``make_pipeline`` does.
+
+    Parameters
+    ----------
+    *steps : estimators
+        Transformers of bags, then an estimator.
+
+    Returns
+    -------
+    BagPipeline
+        The unfitted pipeline.
+
+    Examples
+    --------
+    >>> from akt_pmil import BagScaler, FewShotMIL
+    >>> from akt_pmil.datasets import make_transfer_bags
+    >>> target, sources = make_transfer_bags(6, random_state=0)
+    >>> model = make_bag_pipeline(BagScaler(), FewShotMIL(sources))  # scales the sources too
+    >>> model.fit(target.bags, target.labels).score(target.bags, target.labels)
+    1.0
+    """
+    return BagPipeline(make_pipeline(*steps).steps)
+
+
+def _has_sources(part: Any) -> bool:
+    return isinstance(getattr(part, "sources", None), Mapping | PreparedSources)
+
+
+class _TransformedSources(Mapping):
+    """Sources that are transformed on first use, by when the pipeline's transformers are fitted."""
+
+    def __init__(self, sources: Any, pipeline: BagPipeline) -> None:
+        self._sources, self._pipeline = sources, pipeline
+
+    @cached_property
+    def _pairs(self) -> dict[Any, Any]:
+        sources, pairs = self._sources, {}
+        if isinstance(sources, PreparedSources):
+            sources = _unpack(sources)
+        for name, pair in sources.items():
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise ValueError(f"source {name!r} must be a pair (bags, y)")
+            try:
+                pairs[name] = self._pipeline._before_last_step(pair[0]), pair[1]
+            except ValueError as error:
+                raise ValueError(f"source {name!r}: {error}") from None
+        return pairs
+
+    def __getitem__(self, name: Any) -> Any:
+        return self._pairs[name]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._pairs)
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    def __sklearn_clone__(self) -> dict[Any, Any]:
+        return dict(self._pairs)
+
+
+def _unpack(sources: PreparedSources) -> dict[Any, Any]:
+    names = sources.feature_names
+    return {
+        name: ([bag if names is None else pd.DataFrame(bag, columns=names) for bag in s.bags], s.y)
+        for name, s in sources.by_name.items()
+    }

@@ -1,0 +1,220 @@
+"""Transfer between the classes of one data set."""
+
+from numbers import Number
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import HasMethods
+from sklearn.utils.metadata_routing import UNUSED
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import has_fit_parameter
+
+from akt_pmil._base import (
+    BagClassifier,
+    Constraints,
+    Stored,
+    as_sequence,
+    binary_problems,
+    check_groups,
+    check_labels,
+    check_weights,
+    feature_names,
+    most_iterations,
+)
+from akt_pmil._base._labels import weigh_classes
+from akt_pmil.bags import Array, Bags, check_bag_list
+from akt_pmil.transfer._few_shot import FewShotMIL
+
+
+class OneVsRestTransfer(MetaEstimatorMixin, BagClassifier):
+    """Learn each class against the rest, with the other classes as its sources.
+
+    While one class is the target, each other class is a source, against as many bags drawn from
+    the remaining classes. The sources come from the training bags alone, so cross-validation
+    stays honest. Two classes leave no sources, and give the plain estimator.
+
+    Parameters
+    ----------
+    estimator : estimator, optional
+        A transfer method with no ``sources`` of its own; by default ``FewShotMIL()``. A dict in
+        its ``class_weight`` names the classes of ``y``.
+    positive : label, optional
+        Learn this class alone, and give one score for each bag.
+    random_state : int or RandomState, default=0
+        Draws the sources' negative bags.
+
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        The binary model of each class, or the only one if there are two classes or a ``positive``.
+    classes_ : ndarray of shape (n_classes,)
+        The labels. With a ``positive`` they are the other class, or "not ...", and then that one.
+    n_iter_ : int
+        The greatest ``n_iter_`` of those models, if they have one.
+
+    Examples
+    --------
+    >>> bags = [[[0.0], [x]] for x in (3.0, 3.2, 6.0, 6.2, 9.0, 9.2)]
+    >>> model = OneVsRestTransfer().fit(bags, ["a", "a", "b", "b", "c", "c"])
+    >>> list(model.estimators_[0].sources), model.predict([[[0.1], [6.1]]]).tolist()
+    (['b', 'c'], ['b'])
+    """
+
+    _parameter_constraints: ClassVar[Constraints] = {
+        "estimator": [HasMethods(["fit", "decision_function"]), None],
+        "positive": [str, Number, "boolean", None],
+        "random_state": ["random_state"],
+    }
+    _stored: ClassVar[Stored] = {"estimators_": [BagClassifier], "n_iter_": int | None}
+    __metadata_request__fit: ClassVar = {"bags": UNUSED}
+
+    def __init__(
+        self, estimator: Any = None, *, positive: Any = None, random_state: Any = 0
+    ) -> None:
+        self.estimator = estimator
+        self.positive = positive
+        self.random_state = random_state
+
+    def fit(self, bags: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn from labelled bags.
+
+        Parameters
+        ----------
+        bags : sequence of array-like of shape (n_instances, n_features)
+            The training bags.
+        y : array-like of shape (n_bags,)
+            The class of each bag.
+        sample_weight : array-like of shape (n_bags,), optional
+            Multiplies each bag's loss. Bags of weight zero are left out, of the sources too.
+        groups : array-like of shape (n_bags,), optional
+            The patient or site of each bag, for an estimator that leaves bags out as it fits.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        self._validate_params()
+        template = self._template()
+        if "sources" not in template.get_params() or template.sources:
+            raise ValueError("estimator must be a transfer method with no sources of its own")
+        bags = as_sequence(bags)
+        names, bags = feature_names(bags), check_bag_list(bags)
+        labels = check_labels(y, len(bags))
+        if labels.ndim > 1:
+            raise ValueError("OneVsRestTransfer takes one class for each bag, not several labels")
+        weights = check_weights(sample_weight, len(bags))
+        kept = np.flatnonzero(weights)
+        extra = {}
+        if groups is not None and has_fit_parameter(template, "groups"):
+            extra["groups"] = check_groups(groups, len(bags))[kept]
+        bags, labels, weights = [bags[i] for i in kept], labels[kept], weights[kept]
+        if isinstance(class_weight := getattr(template, "class_weight", None), dict):
+            weights = weigh_classes(class_weight, labels, labels, weights)
+            template = clone(template).set_params(class_weight=None)
+        if (weights != 1).any():
+            if not has_fit_parameter(template, "sample_weight"):
+                raise ValueError(f"{type(template).__name__} takes no sample_weight")
+            extra["sample_weight"] = weights
+
+        classes, targets = self._classes_and_targets(labels)
+        models = []
+        for target in targets:
+            rest = np.flatnonzero(labels != target)
+            sources = each_against_the_rest(
+                [bags[i] for i in rest], labels[rest], self.random_state
+            )
+            model = clone(template).set_params(sources=sources or None)
+            models.append(model.fit(bags, labels == target, **extra))
+        self._keep(models, classes, names)
+        return self
+
+    def _template(self) -> Any:
+        return FewShotMIL() if self.estimator is None else self.estimator
+
+    def _classes_and_targets(self, labels: Array) -> tuple[Array, Array]:
+        classes = binary_problems(labels)[0]
+        if self.positive is None:
+            return classes, classes[1:] if len(classes) == 2 else classes
+        if self.positive not in classes.tolist():
+            raise ValueError(f"no bag has the label positive={self.positive!r}")
+        target, others = classes[classes == self.positive], classes[classes != self.positive]
+        return np.append(others if len(others) == 1 else f"not {target[0]}", target), target
+
+    def _keep(self, models: list[Any], classes: Array, names: Array | None) -> None:
+        self._replace_state({"estimators_": models, **most_iterations(models)}, names)
+        self.classes_, self.multilabel_ = classes, False
+        self.n_features_in_ = models[0].n_features_in_
+
+    def _pack(self, bags: Any, n_features: int | None = None) -> Bags:
+        return self.estimators_[0]._pack(bags, n_features)
+
+    def _each(self, hook: str, argument: Any) -> Array:
+        scores = super()._each(hook, argument)
+        return scores[:, 0] if len(self.estimators_) == 1 else scores
+
+    # Its presence is all that counts: the binary models do the scoring.
+    _score_instances = property(lambda self: self._template()._score_instances)
+
+    @available_if(lambda self: hasattr(self._template(), "target_weights"))
+    def target_weights(self, bags: Any) -> Array:
+        """Return the gates of AKT-MIL models.
+
+        Parameters
+        ----------
+        bags : sequence of array-like of shape (n_instances, n_features)
+            The bags.
+
+        Returns
+        -------
+        ndarray of shape (n_bags,) or (n_bags, n_classes)
+            As :meth:`akt_pmil.AKTMIL.target_weights`.
+        """
+        return self._each("_gate", self._check_fitted_bags(bags))
+
+    def score(self, bags: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. With a ``positive``, all other classes count as one.
+
+        Parameters
+        ----------
+        bags : sequence of array-like of shape (n_instances, n_features)
+            The test bags.
+        y : array-like of shape (n_bags,)
+            Their classes.
+        sample_weight : array-like of shape (n_bags,), optional
+            Their weights.
+
+        Returns
+        -------
+        float
+            The weighted fraction that is right.
+        """
+        if self.positive is not None:
+            y = self.classes_[(np.asarray(y) == self.positive).astype(int)]
+        return super().score(bags, y, sample_weight)
+
+    @classmethod
+    def _from_format_1(cls, model: Any) -> Any:
+        """Recognise ``akt-pmil fit``'s model of format 1, and return any other unchanged.
+
+        It was stored as the transfer method, without sources, around binary models with sources.
+        """
+        models = getattr(model, "estimators_", None)
+        if not models or getattr(model, "sources", True) or not models[0].sources:
+            return model
+        meta = cls(clone(model))
+        meta._keep(models, model.classes_, None)
+        return meta
+
+
+def each_against_the_rest(bags: list[Any], labels: Array, random_state: Any) -> dict[str, Any]:
+    """Make each class a source, against as many bags drawn from the other classes, if any."""
+    generator, sources = check_random_state(random_state), {}
+    classes = np.unique(labels)
+    for label in classes if len(classes) > 1 else []:
+        own = np.flatnonzero(labels == label)
+        rows = [*own, *generator.permutation(np.flatnonzero(labels != label))[: len(own)]]
+        sources[str(label)] = [bags[i] for i in rows], labels[rows] == label
+    return sources
