@@ -3,6 +3,7 @@
 PYTHON ?= python3
 OUT ?= .
 NOTEBOOKS ?=
+METHODS ?= *
 EXTRAS ?= dev
 # Where a pinned version has no wheel, as on Intel Macs, use PINS=--prefer-binary.
 PINS ?= --constraint constraints.txt
@@ -16,7 +17,7 @@ endif
 export PATH := $(BIN):$(PATH)
 RUN := "$(BIN)/python" -m
 
-.PHONY: book lab test test-runner lint chapters publish install
+.PHONY: book lab test test-runner lint chapters rows publish install
 
 book: install
 	$(RUN) akt_pmil reproduce $(NOTEBOOKS) --out "$(OUT)"
@@ -43,6 +44,10 @@ lint: install
 chapters: install
 	$(RUN) akt_pmil reproduce $(NOTEBOOKS) --out "$(OUT)" --no-build
 	$(RUN) akt_pmil.experiments.book._publish "$(OUT)" chapters
+
+rows: install
+	$(RUN) akt_pmil.experiments.book._republish $(EXPERIMENT) $(NOTEBOOKS) \
+		--methods "$(METHODS)" --out "$(OUT)" $(if $(PRUNE),--prune)
 
 publish: install
 	$(RUN) akt_pmil.experiments.book._publish "$(OUT)" results chapters

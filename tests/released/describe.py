@@ -47,7 +47,7 @@ def members(cls):
         is_ours = owner.__module__.startswith("akt_pmil") and not name.endswith("_request")
         if is_ours and not name.startswith("_") and hasattr(holder, name):
             member = getattr(holder, name)
-            yield name, parameters(member) if inspect.isroutine(member) else None
+            yield name, parameters(member) if callable(member) else None
 
 
 def library():
