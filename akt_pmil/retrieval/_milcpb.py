@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
 from akt_pmil.bags import Array, Bags
-from akt_pmil.kernels import COUNT, NON_NEGATIVE, POSITIVE, KernelMixin
+from akt_pmil.kernels import COUNT, NON_NEGATIVE, POSITIVE, InstanceFunction, KernelMixin
 from akt_pmil.solvers import (
     FeasibleSet,
     LabelKernels,
@@ -41,6 +41,17 @@ class ConstrainedBagClassifier(KernelMixin, WeightedBagClassifier):
         "n_restarts": [Interval(COUNT.type, 0, None, closed="left")],
         "solver": [StrOptions({"fast", "cvxpy"})],
         "class_weight": CLASS_WEIGHT,
+    }
+    _stored: ClassVar = {
+        "_function_": InstanceFunction,
+        "n_iter_": int,
+        "labellings_": "sign n_iter n_instances",
+        "labelling_weights_": "n_iter",
+        "instance_labels_": "n_instances",
+        "dual_coef_": "n_instances",
+        "objective_": float,
+        "dual_gap_": "any",
+        "objective_path_": "n_iter",
     }
 
     def _max_flips(self, sizes: Array, y: Array) -> Array:
