@@ -8,7 +8,7 @@ from akt_pmil.solvers._hinge import HingeProblem, HingeResult, solve_hinge, solv
 from akt_pmil.solvers._label_kernels import LabelKernels
 from akt_pmil.solvers._label_search import FeasibleSet
 from akt_pmil.solvers._large import STRIDE, coarse_sample, refine_hinge
-from akt_pmil.solvers._leave_one_out import solve_factored_ridge_path, solve_ridge_path
+from akt_pmil.solvers._leave_one_out import RidgePath, solve_factored_ridge_path, solve_ridge_path
 from akt_pmil.solvers._master import solve_master, solve_master_cvxpy
 from akt_pmil.solvers._one_norm import solve_one_norm_svm
 from akt_pmil.solvers._ridge import RidgeResult, solve_ridge
@@ -22,6 +22,7 @@ __all__ = [
     "HingeResult",
     "LabelKernels",
     "Mixture",
+    "RidgePath",
     "RidgeResult",
     "coarse_sample",
     "refine_hinge",
