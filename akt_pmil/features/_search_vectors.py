@@ -20,7 +20,7 @@ from akt_pmil.features._regions import WholePhotoFeatures
 from akt_pmil.features._vectors import EnergyPCA
 
 # Chosen on accuracy for time by `python -m benchmarks input_size`.
-DINOV2_SIZE = 126
+DINOV2_SIZE = 168
 _N_GLOBAL = 426
 
 
