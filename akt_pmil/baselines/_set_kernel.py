@@ -6,17 +6,27 @@ import numpy as np
 
 from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
 from akt_pmil._system import check_fits
-from akt_pmil.bags import Array, Bags
+from akt_pmil.bags import Array, Bags, check_bags
 from akt_pmil.baselines._docs import shared_docs
 from akt_pmil.kernels import (
     POSITIVE,
+    InstanceFunction,
     KernelMatrix,
     KernelMixin,
+    nystroem,
     resolve_gamma,
     set_kernel,
     set_norms,
 )
-from akt_pmil.solvers import solve_smo
+from akt_pmil.kernels._set_features import (
+    SET_RANK,
+    feature_sums,
+    is_feature_map,
+    low_rank_norms,
+    sample_instances,
+    set_rank,
+)
+from akt_pmil.solvers import HingeProblem, solve_hinge, solve_smo
 
 
 @shared_docs
@@ -27,8 +37,9 @@ class SetKernelSVM(WeightedBagClassifier):
 
         S(A, B) = Σ_{x in A} Σ_{z in B} exp(−γ ‖x − z‖²)
 
-    It assumes nothing about which instances matter. An instance scores as a bag of one. Time grows
-    with the square of the number of instances, but memory only with that of the number of bags.
+    It assumes nothing about which instances matter. An instance scores as a bag of one. With the
+    exact kernel, time grows with the square of the number of instances, and memory with that of
+    the number of bags.
 
     Parameters
     ----------
@@ -38,9 +49,17 @@ class SetKernelSVM(WeightedBagClassifier):
     gamma_scale : float, default=1.0
         Multiplies ``gamma``.
     $class_weight
+    n_components : int, "auto" or None, default="auto"
+        Approximate the kernel on this many random landmarks (Nyström), so that time grows in
+        proportion to the number of instances. None is the exact kernel. "auto" is exact up to
+        30,000 training instances, and takes 512 landmarks beyond.
+    random_state : int, RandomState or None, default=0
+        Draws the landmarks.
 
     Attributes
     ----------
+    n_components_ : int or None
+        The number of landmarks, or None if the kernel is exact.
     dual_coef_ : ndarray of shape (n_bags,)
         The weight of each training bag in the decision function.
     intercept_ : float
@@ -62,7 +81,19 @@ class SetKernelSVM(WeightedBagClassifier):
         "gamma": KernelMixin._kernel_constraints["gamma"],
         "gamma_scale": [POSITIVE],
         "class_weight": CLASS_WEIGHT,
+        "n_components": SET_RANK,
+        "random_state": ["random_state"],
     }
+    _keeps_float32 = True
+    _stored: ClassVar = {
+        "n_components_": int | None,
+        "dual_coef_": "n_bags",
+        "intercept_": float,
+        "_function_": InstanceFunction,
+        "_feature_map_": InstanceFunction | None,
+        "_coef_": "n_coef | None",
+    }
+    n_components_: int | None = None  # also for models saved before there was a choice
 
     def __init__(
         self,
@@ -71,17 +102,34 @@ class SetKernelSVM(WeightedBagClassifier):
         gamma: float | str = "mean",
         gamma_scale: float = 1.0,
         class_weight: Any = None,
+        n_components: int | str | None = "auto",
+        random_state: Any = 0,
     ) -> None:
         self.C = C
         self.gamma = gamma
         self.gamma_scale = gamma_scale
         self.class_weight = class_weight
+        self.n_components = n_components
+        self.random_state = random_state
 
     def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
+        self.n_components_ = set_rank(self.n_components, bags)
+        if self.n_components_ is None:
+            self._fit_exact(check_bags(bags), y, weights)
+        else:
+            self._fit_low_rank(bags, y, weights, self.n_components_)
+
+    def _is_consistent(self) -> bool:
+        if self.n_components_ is None:
+            return self._function_.weights.ndim == 1
+        feature_map, coef = vars(self).get("_feature_map_"), vars(self).get("_coef_")
+        return coef is not None and is_feature_map(feature_map, len(coef))
+
+    def _fit_exact(self, bags: Bags, y: Array, weights: Array) -> None:
         check_fits(
             2 * len(bags) ** 2,
             f"A fit on the {len(bags):,} by {len(bags):,} kernel matrix",
-            "Use fewer bags, or MILES or BagMISVM with n_components.",
+            "Set n_components (such as 200) for a low-rank kernel.",
         )
         gamma = resolve_gamma(self.gamma, bags.X, self.gamma_scale)
         gram = set_kernel(bags, gamma)
@@ -93,9 +141,28 @@ class SetKernelSVM(WeightedBagClassifier):
             bags.spread(result.coef / norms), 0.0
         )
 
+    def _fit_low_rank(self, bags: Bags, y: Array, weights: Array, rank: int) -> None:
+        sample = sample_instances(bags.X, rank, self.random_state)
+        gamma = resolve_gamma(self.gamma, sample, self.gamma_scale)
+        landmarks, projection = nystroem(sample, rank, gamma, self.random_state)
+        self._feature_map_ = InstanceFunction(projection, 0.0, landmarks, gamma)
+        Z = feature_sums(bags, self._feature_map_)
+        Z /= low_rank_norms(Z, bags)[:, None]
+        # The bias is the weight of a constant feature, so large that its penalty is negligible.
+        mean, constant = Z.mean(axis=0), 100.0
+        Z = np.column_stack([Z - mean, np.full(len(Z), constant)])
+        result = solve_hinge(HingeProblem(Z, y, self.C * weights))
+        self.dual_coef_ = y * result.dual
+        self.intercept_ = float(constant * result.coef[-1] - mean @ result.coef[:-1])
+        self._coef_ = result.coef[:-1]
+        self._function_ = InstanceFunction(projection @ self._coef_, 0.0, landmarks, gamma)
+
     def _score_instances(self, X: Array) -> Array:
         return self._function_(X) + self.intercept_
 
     def _score_bags(self, bags: Bags) -> Array:
+        if self.n_components_ is not None:
+            sums = feature_sums(bags, self._feature_map_)
+            return sums @ self._coef_ / low_rank_norms(sums, bags) + self.intercept_
         norms = set_norms(bags, self._function_.gamma)
         return bags.sum(self._function_(bags.X)) / norms + self.intercept_

@@ -3,12 +3,13 @@
 from itertools import product
 
 import numpy as np
-from numba import njit
 
+from akt_pmil._system import compiled
 from akt_pmil.bags import Array, Bags
 from akt_pmil.kernels._rbf import rbf, slices
 
 _TILE = 512  # instances along each side of one piece of the instance kernel
+_SMALL_BAG = 100  # instances; for more, a matrix product is faster than a loop over pairs
 
 
 def set_kernel(bags: Bags, gamma: float) -> Array:
@@ -35,10 +36,17 @@ def cross_set_kernel(bags: Bags, others: Bags, gamma: float) -> Array:
 
 def set_norms(bags: Bags, gamma: float) -> Array:
     """Return ``√S(B, B)`` for each bag."""
-    return _norms(bags.X, bags.offsets, gamma)
+    totals = np.empty(len(bags))
+    small = bags.sizes <= _SMALL_BAG
+    part = bags if small.all() else bags.take(small)
+    totals[small] = _self_sums(part.X.astype(np.float64, copy=False), part.offsets, gamma)
+    for index in np.flatnonzero(~small):
+        bag = bags.X[bags.offsets[index] : bags.offsets[index + 1]].astype(np.float64, copy=False)
+        totals[index] = set_kernel(Bags.from_sizes(bag, [len(bag)]), gamma).item()
+    return np.sqrt(totals)
 
 
-@njit(cache=True)
+@compiled()
 def _add_tile(total: Array, tile: Array, rows: Array, columns: Array, weight: float) -> None:
     """Add each entry to the pair of bags that own its row and column; overwrites ``tile``."""
     for i in range(len(rows)):
@@ -50,8 +58,8 @@ def _add_tile(total: Array, tile: Array, rows: Array, columns: Array, weight: fl
                 total[rows[i], columns[j]] += weight * tile[i, j]
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
-def _norms(X: Array, offsets: Array, gamma: float) -> Array:
+@compiled(fastmath={"reassoc", "contract"})
+def _self_sums(X: Array, offsets: Array, gamma: float) -> Array:
     totals = np.zeros(len(offsets) - 1)
     for bag in range(len(totals)):
         for i in range(offsets[bag], offsets[bag + 1]):
@@ -61,4 +69,4 @@ def _norms(X: Array, offsets: Array, gamma: float) -> Array:
                 for k in range(X.shape[1]):
                     distance += (X[i, k] - X[j, k]) ** 2
                 totals[bag] += 2 * np.exp(-gamma * distance)
-    return np.sqrt(totals)
+    return totals

@@ -1,11 +1,12 @@
 """FewShotMIL's distance between bags, and how the sources shape it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.stats import mannwhitneyu
 from sklearn.covariance import ledoit_wolf_shrinkage
+from sklearn.metrics.pairwise import euclidean_distances
 
 from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, Bags
@@ -18,6 +19,7 @@ from akt_pmil.kernels import (
     set_kernel,
     set_norms,
 )
+from akt_pmil.kernels._set_features import feature_sums, is_feature_map, low_rank_norms
 from akt_pmil.transfer._sources import PreparedSources, Source, once_per_sources
 
 # Chosen on development splits of COREL2000 and Corel-5k.
@@ -43,6 +45,19 @@ class BagMetric:
     transform: Array | None = None
     classifiers: InstanceFunction | None = None
 
+    _stored: ClassVar = {
+        "gamma": "positive",
+        "transform": "n_features n_features | None",
+        "classifiers": InstanceFunction | None,
+    }
+
+    @property
+    def n_classifiers(self) -> int:
+        return 0 if self.classifiers is None else self.classifiers.weights.shape[-1]
+
+    def _is_consistent(self) -> bool:
+        return self.classifiers is None or is_feature_map(self.classifiers, self.n_classifiers)
+
     def squared_distances(self, bags: Bags, others: Described | None = None) -> Array:
         """Compare each of ``bags`` with each of ``others``, by default with themselves."""
         left, left_norms, left_scores = described = self.describe(bags)
@@ -64,9 +79,45 @@ class BagMetric:
             return bags, norms, np.empty((len(bags), 0))
         return bags, norms, bags.sum(self.classifiers(bags.X)) / norms[:, None]
 
+    def feature_map(self, X: Array, rank: int, random_state: Any) -> InstanceFunction:
+        """Draw Nyström features of the mapped instances."""
+        X = X if self.transform is None else X @ self.transform
+        landmarks, projection = nystroem(X, rank, self.gamma, random_state)
+        return InstanceFunction(projection, 0.0, landmarks, self.gamma)
 
-def plain_metric(bags: Bags, gamma_scale: float) -> BagMetric:
-    return BagMetric(gamma_scale * _PLAIN_GAMMA / mean_squared_distance(bags.X))
+    def features(self, bags: Bags, feature_map: InstanceFunction) -> Array:
+        """Give vectors ``(μ(B), g(B))``, whose distances approximate this one."""
+        sums = feature_sums(bags, feature_map, self.transform)
+        norms = low_rank_norms(sums, bags)
+        if self.classifiers is not None:
+            sums = np.hstack([sums, feature_sums(bags, self.classifiers, self.transform)])
+        return sums / norms[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class LowRankMetric:
+    """A metric's approximate distances to the training bags whose features are ``centers``."""
+
+    metric: BagMetric
+    feature_map: InstanceFunction
+    centers: Array
+
+    _stored: ClassVar = {
+        "metric": BagMetric,
+        "feature_map": InstanceFunction,
+        "centers": "n_coef n_columns",
+    }
+
+    def _is_consistent(self) -> bool:
+        return is_feature_map(self.feature_map, self.centers.shape[1] - self.metric.n_classifiers)
+
+    def squared_distances(self, bags: Bags) -> Array:
+        features = self.metric.features(bags, self.feature_map)
+        return euclidean_distances(features, self.centers, squared=True)
+
+
+def plain_metric(X: Array, gamma_scale: float) -> BagMetric:
+    return BagMetric(gamma_scale * _PLAIN_GAMMA / mean_squared_distance(X))
 
 
 @once_per_sources

@@ -1,7 +1,8 @@
 """Transfer for the set kernel, in an amount that the target bags decide."""
 
+from functools import partial
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -11,13 +12,17 @@ from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
 from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, Bags
 from akt_pmil.kernels import NON_NEGATIVE, POSITIVE
-from akt_pmil.solvers import solve_ridge_path
-from akt_pmil.transfer._bag_metric import informative_sources, plain_metric, transfer_metric
+from akt_pmil.kernels._set_features import SET_RANK, sample_instances, set_rank
+from akt_pmil.transfer._bag_metric import (
+    BagMetric,
+    LowRankMetric,
+    informative_sources,
+    plain_metric,
+    transfer_metric,
+)
+from akt_pmil.transfer._bag_ridge import ALPHAS, BagRidge
 from akt_pmil.transfer._sources import SOURCES, SourcesMixin, check_sources
 
-# Chosen on development splits of COREL2000 and Corel-5k.
-_ALPHAS = np.array([0.03, 0.1, 0.3, 1, 3])
-_WIDTH = 0.7
 _PRIOR_ODDS = 9  # in favour of transfer, given that some source is informative
 _BLOCK = 2048  # instances scored at once
 
@@ -41,8 +46,8 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
     And the solutions are averaged by how well they predict the target bags when each is left
     out, which has a closed form. Nothing needs tuning, and it works without sources too.
 
-    An instance scores as a bag of one. Time grows with the square of the number of target
-    instances and the cube of the number of target bags, but linearly with the source bags.
+    An instance scores as a bag of one. With exact kernels, time grows with the square of the
+    number of target instances and the cube of the number of target bags.
 
     Parameters
     ----------
@@ -67,9 +72,17 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
         features. 0 leaves them out.
     class_weight : dict, "balanced" or None, default="balanced"
         Multiplies the loss of each class's bags; "balanced" gives the classes equal totals.
+    n_components : int, "auto" or None, default="auto"
+        Approximate the kernels on this many random landmarks (Nyström), so that time grows in
+        proportion to the number of instances. None is exact. "auto" is exact up to 30,000 target
+        instances, and takes 512 landmarks beyond.
+    random_state : int, RandomState or None, default=0
+        Draws those landmarks.
 
     Attributes
     ----------
+    n_components_ : int or None
+        The number of landmarks, or None if the kernels are exact.
     informative_sources_ : list
         The names of the sources that rank their own left-out bags better than chance, by a
         Mann-Whitney test at 1% divided by the number of sources.
@@ -94,7 +107,18 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
         "shrinkage": [Interval(Real, 0, 1, closed="right")],
         "classifier_weight": [NON_NEGATIVE],
         "class_weight": CLASS_WEIGHT,
+        "n_components": SET_RANK,
+        "random_state": ["random_state"],
     }
+    _keeps_float32 = True
+    _stored: ClassVar = {
+        "n_components_": int | None,
+        "informative_sources_": [object],
+        "transfer_weight_": float,
+        "_bags_": Bags | None,
+        "_terms_": [(BagMetric | LowRankMetric, "positive", "n_coef", float)],
+    }
+    n_components_: int | None = None  # also for models saved before there was a choice
 
     def __init__(
         self,
@@ -106,6 +130,8 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
         shrinkage: float = 0.1,
         classifier_weight: float = 0.7,
         class_weight: Any = "balanced",
+        n_components: int | str | None = "auto",
+        random_state: Any = 0,
     ) -> None:
         self.sources = sources
         self.transfer_weight = transfer_weight
@@ -114,36 +140,62 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
         self.shrinkage = shrinkage
         self.classifier_weight = classifier_weight
         self.class_weight = class_weight
+        self.n_components = n_components
+        self.random_state = random_state
 
-    def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
-        check_fits(
-            6 * len(bags) ** 2,
-            f"A fit on the {len(bags):,} by {len(bags):,} kernel matrix",
-            "Use fewer bags, or MILES or BagMISVM with n_components.",
-        )
+    def fit(self, bags: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn from labelled bags.
+
+        Parameters
+        ----------
+        bags : sequence of array-like of shape (n_instances, n_features)
+            The training bags, which may differ in size.
+        y : array-like of shape (n_bags,) or (n_bags, n_labels)
+            Class labels, of which the greater of two is positive, or 0/1 for several labels.
+        sample_weight : array-like of shape (n_bags,), optional
+            Multiplies each bag's loss. Bags of weight zero are left out.
+        groups : array-like of shape (n_bags,), optional
+            Each bag's patient, scaffold or site. The bags of a group are left out together.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        return self._check_and_fit(bags, y, sample_weight, self.class_weight, groups)
+
+    def _fit(self, bags: Bags, y: Array, weights: Array, groups: Array | None = None) -> None:
+        if groups is not None and np.ptp(groups) == 0:
+            raise ValueError("all the bags are in one group, so none can be left out")
+        self.n_components_ = rank = set_rank(self.n_components, bags)
+        if rank is None:
+            check_fits(
+                6 * len(bags) ** 2,
+                f"A fit on the {len(bags):,} by {len(bags):,} kernel matrix",
+                "Set n_components (such as 200) for a low-rank kernel.",
+            )
+            self._bags_ = bags = Bags(bags.X.astype(np.float64), bags.offsets)
+        sample = bags.X if rank is None else sample_instances(bags.X, rank, self.random_state)
+
         sources = check_sources(self.sources, bags)
         self.informative_sources_ = list(informative_sources(sources)) if sources else []
-        metrics = [plain_metric(bags, self.gamma_scale)]
+        metrics = [plain_metric(sample, self.gamma_scale)]
         if self.informative_sources_:
             settings = self.gamma_scale, self.shrinkage, self.classifier_weight
             metrics.append(transfer_metric(sources, *settings))
 
-        alphas = _ALPHAS if self.alpha == "auto" else np.array([self.alpha])
-        rates, paths = [], []
-        for metric in metrics:
-            kernel = metric.squared_distances(bags)
-            rates.append(_WIDTH / max(kernel.mean(), 1e-6))
-            np.exp(-rates[-1] * kernel, out=kernel)
-            variance = max(1 - kernel.mean(), 1e-3)
-            paths.append(solve_ridge_path(kernel, y, weights, variance * alphas))
-        errors = np.array([path.left_out**2 @ weights for path in paths])
-        shares = self._shares(-len(y) / 2 * np.log(errors))
+        alphas = ALPHAS if self.alpha == "auto" else np.array([self.alpha])
+        problem = BagRidge(bags, y, weights, alphas, groups)
+        if rank is None:
+            fits = [problem.solve(metric) for metric in metrics]
+        else:
+            fits = [problem.solve_low_rank(m, sample, rank, self.random_state) for m in metrics]
+        shares = self._shares(np.array([problem.evidence(path) for _, _, path in fits]))
 
         self.transfer_weight_ = float(shares[1:].sum())
-        self._bags_ = Bags(bags.X.copy(), bags.offsets)
         self._terms_ = [
             (metric, rate, share @ path.coef, float(share @ path.intercept))
-            for metric, rate, share, path in zip(metrics, rates, shares, paths, strict=True)
+            for (metric, rate, path), share in zip(fits, shares, strict=True)
             if share.any()
         ]
 
@@ -155,13 +207,22 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
             return softmax(evidence + np.log([[1], [_PRIOR_ODDS]]))
         return softmax(evidence, axis=1) * [[1 - self.transfer_weight], [self.transfer_weight]]
 
+    def _is_consistent(self) -> bool:
+        n_bags = len(vars(self).get("_bags_") or ())
+        return bool(self._terms_) and all(
+            isinstance(metric, LowRankMetric) or len(coef) == n_bags > 0
+            for metric, _, coef, _ in self._terms_
+        )
+
     def _score_bags(self, bags: Bags) -> Array:
         scores = np.zeros(len(bags))
         for metric, rate, coef, intercept in self._terms_:
-            training = metric.describe(self._bags_)
+            if isinstance(metric, LowRankMetric):
+                distances = metric.squared_distances
+            else:
+                distances = partial(metric.squared_distances, others=metric.describe(self._bags_))
             for which, part in bags.blocks(_BLOCK):
-                kernel = np.exp(-rate * metric.squared_distances(part, training))
-                scores[which] += kernel @ coef + intercept
+                scores[which] += np.exp(-rate * distances(part)) @ coef + intercept
         return scores
 
     def _score_instances(self, X: Array) -> Array:
