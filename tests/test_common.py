@@ -4,6 +4,7 @@ import copy
 import inspect
 import pickle
 import tracemalloc
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,24 +16,26 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_val_score
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 from sklearn.utils.validation import has_fit_parameter
 
 import akt_pmil
-from akt_pmil import BagScaler, baselines, load_model, save_model
+from akt_pmil import BagScaler, baselines, load_model, preprocessing, save_model, transfer
 from akt_pmil._base import BagClassifier
 from akt_pmil.datasets import make_bags, make_tagged, make_transfer_bags
 
 ESTIMATORS = {
     name: item
-    for module in (akt_pmil, baselines)
+    for module in (akt_pmil, baselines, preprocessing, transfer)
     for name in module.__all__
     if inspect.isclass(item := getattr(module, name)) and issubclass(item, BaseEstimator)
+    if not issubclass(item, Pipeline)
 }
 BAG_CLASSIFIERS = [name for name, item in ESTIMATORS.items() if issubclass(item, BagClassifier)]
 ROW_CLASSIFIERS = ["PMILCPB", "TagRanker"]
+BAG_ESTIMATORS = [name for name, item in ESTIMATORS.items() if has_fit_parameter(item, "bags")]
 
 # Every exception to the contract: what is lacking, in which estimators, and why.
 EXCEPTIONS = {
@@ -43,6 +46,7 @@ EXCEPTIONS = {
     "class_weight": {
         "DKT": "as for sample_weight",
         "SchroffRanker": "as for sample_weight",
+        "OneVsRestTransfer": "its estimator has one",
         "SparseMIL": "its objective balances the classes",
         "WeightedSparseMIL": "its objective balances the classes",
     },
@@ -55,10 +59,20 @@ EXCEPTIONS = {
         "MMMIL": "a repeated bag adds a prototype",
         "MILEAGE": "a repeated bag adds a local weight with its own prior",
         "FewShotMIL": "a repeated bag is never wholly left out",
+        "OneVsRestTransfer": "as for FewShotMIL",
         "MILCPB": "a repeated bag adds labels to choose",
         "GMISVM": "a repeated bag adds labels to choose",
         "WeightedSparseMIL": "a repeated bag changes the spread of the scores",
     },
+    "several_binary_problems": {"OneVsRestTransfer": "each class has its own sources"},
+    "any_order": {
+        "DKT": "its random start has a row for each feature",
+        "ISMIL": "it swaps prototypes bag by bag",
+        "MMMIL": "its random start has a column for each positive bag",
+        "SchroffRanker": "its random folds go by position",
+    },
+    "warning_on_scale": {},
+    "warning_on_one_class": {},
     "memory_refusal": dict.fromkeys(["AKTMIL", "DKT", "MILEAGE", "MITL"], "it is linear"),
 }
 QUICK = {"SchroffRanker": {"Cs": (1, 10), "cost_ratios": (1,), "gamma_scales": (1,), "cv": 2}}
@@ -90,7 +104,7 @@ def scores_of(model, bags=BAGS, y=Y, **fit_params):
 
 
 def test_every_estimator_is_covered():
-    assert set(ESTIMATORS) == {*BAG_CLASSIFIERS, *ROW_CLASSIFIERS, "BagScaler"}
+    assert set(ESTIMATORS) <= {*BAG_ESTIMATORS, *ROW_CLASSIFIERS, "PhotoSearch"}
     assert {*baselines.__all__, "AKTMIL", "MILCPB"} <= set(BAG_CLASSIFIERS)
 
 
@@ -168,7 +182,7 @@ def test_model_selection(name):
     pipeline, y = make_pipeline(BagScaler(), make(name)), np.array(["no", "yes"])[Y]
     assert cross_val_score(pipeline, bags, y, scoring="roc_auc", cv=2).mean() > 0.85
     params = pipeline[-1].get_params()
-    key = next(key for key in ("C", "alpha", "label_weight", "Cs") if key in params)
+    key = next(key for key in ("C", "alpha", "label_weight", "Cs", "random_state") if key in params)
     values = [(1,), (10,)] if key == "Cs" else [1, 10]
     grid = {f"{name.lower()}__{key}": values}
     search = GridSearchCV(pipeline, grid, scoring="roc_auc", cv=2, error_score="raise").fit(bags, y)
@@ -208,7 +222,7 @@ def test_any_container(name):
         np.testing.assert_array_equal(scores_of(model, bags), expected)
 
 
-@each()
+@each("several_binary_problems")
 def test_several_classes_and_labels(name):
     rng, kinds = np.random.default_rng(0), np.arange(60) % 3
     bags = rng.normal(size=(60, 4, 3))
@@ -255,6 +269,7 @@ def test_class_weights_are_sample_weights(name):
         np.testing.assert_allclose(actual, expected, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @each()
 def test_degenerate_bags_give_finite_scores(name):
     constant_column = [np.column_stack([bag[:, :2], np.ones(4)]) for bag in BAGS]
@@ -283,6 +298,93 @@ def test_bad_input_is_named(name):
         model.fit(BAGS, Y[1:])
     with pytest.raises(ValueError, match="fitted on 3"):
         model.fit(BAGS, Y).predict([np.ones((2, 4))])
+
+
+@pytest.mark.parametrize("name", [n for n in BAG_CLASSIFIERS if "max_iter" in make(n).get_params()])
+def test_max_iter_bounds_n_iter(name):
+    with warnings.catch_warnings(action="ignore"):
+        assert make(name, max_iter=1).fit(BAGS, Y).n_iter_ == 1
+        model = make(name, max_iter=3).fit(BAGS, np.arange(30) % 3)
+    assert 1 <= model.n_iter_ == max(binary.n_iter_ for binary in model.estimators_) <= 3
+
+
+@each("any_order")
+def test_the_order_of_columns_instances_and_bags_changes_no_score(name):
+    rng = np.random.default_rng(0)
+    columns, order = [2, 0, 1], rng.permutation(30)
+
+    def shuffled(bags):
+        return [rng.permutation(bag)[:, columns] for bag in bags]
+
+    expected = scores_of(make(name, sources=SOURCES))
+    sources = {key: (shuffled(bags), y) for key, (bags, y) in SOURCES.items()}
+    model = make(name, sources=sources).fit(shuffled(np.array(BAGS)[order]), Y[order])
+    scores = model.decision_function(shuffled(NEW_BAGS))
+    np.testing.assert_allclose(scores, expected, atol=0.01 * expected.std())
+
+
+@pytest.mark.parametrize("name", [*BAG_ESTIMATORS, *ROW_CLASSIFIERS])
+def test_feature_names(name, tmp_path):
+    def frames(columns):
+        bags = [pd.DataFrame(bag, columns=list("abc"))[list(columns)] for bag in BAGS]
+        return pd.concat(bags) if name in ROW_CLASSIFIERS else bags
+
+    arrays, y = (np.vstack(BAGS), np.repeat(Y, 4)) if name in ROW_CLASSIFIERS else (BAGS, Y)
+    save_model(make(name).fit(frames("abc"), y), tmp_path / "model")
+    model = load_model(tmp_path / "model")
+    assert model.feature_names_in_.tolist() == ["a", "b", "c"]
+    apply = model.predict if hasattr(model, "predict") else model.transform
+    with warnings.catch_warnings(action="error"):
+        apply(frames("abc"))
+    with pytest.raises(ValueError, match="feature names should match"):
+        apply(frames("bac"))
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        apply(arrays)
+    if hasattr(model, "score_instances"):
+        with pytest.raises(ValueError, match="feature names should match"):
+            model.score_instances(pd.DataFrame(BAGS[0], columns=list("bac")))
+    if name in BAG_ESTIMATORS:
+        with pytest.raises(ValueError, match="'b' in bag 29, but 'a' in bag 0"):
+            model.fit(frames("abc")[:29] + frames("bac")[29:], y)
+    assert not hasattr(model.fit(arrays, y), "feature_names_in_")
+
+
+@each("warning_on_scale")
+def test_badly_scaled_features_are_named_and_give_no_other_error(name):
+    rng = np.random.default_rng(0)
+    times = [np.column_stack([bag, 1.7e9 + 3e7 * rng.random(4)]) for bag in BAGS[:10]]
+    tiny = [1e-160 * bag for bag in BAGS[:10]]
+    for bags, cause in [(times, "feature 3 reaches 1.7e+09"), (tiny, "no feature varies")]:
+        for kernel in ("rbf", "linear") if "kernel" in make(name).get_params() else ("rbf",):
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                try:
+                    model = make(name, kernel=kernel, max_iter=3).fit(bags, Y[:10])
+                except ValueError as error:
+                    message = str(error)
+                else:
+                    message = str(caught[-1].message)
+                    assert np.isfinite(model.decision_function(bags)).all()
+            assert cause in message and "standardise the features" in message
+
+
+@each("warning_on_one_class")
+def test_giving_every_training_bag_one_class_is_never_silent(name):
+    recurring = np.random.default_rng(0).normal(size=(4, 3))
+    for y in (Y, np.arange(30) > 5, np.arange(30) % 3):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            predicted = make(name).fit([recurring] * 30, y).predict([recurring] * 30)
+        if len(set(predicted)) == 1:  # rounding errors may tell the copies apart
+            assert any("every training bag the same class" in str(w.message) for w in caught)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "name", [n for n in BAG_CLASSIFIERS if "gamma_scale" in make(n).get_params()]
+)
+def test_a_flat_kernel_does_not_invert_the_ranking(name):
+    for seed, gamma_scale in enumerate(np.geomspace(1e-2, 1e-12, 11 if name == "MMMIL" else 3)):
+        scores = scores_of(make(name, gamma_scale=gamma_scale, random_state=seed))
+        assert roc_auc_score(NEW_Y, scores) >= (0.9 if name == "MMMIL" else 0.5), gamma_scale
 
 
 @each("memory_refusal")

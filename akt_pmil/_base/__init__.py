@@ -18,7 +18,13 @@ from akt_pmil._base._features import (
     record_feature_names,
 )
 from akt_pmil._base._iterations import count_iterations, most_iterations, warn_not_converged
-from akt_pmil._base._labels import binary_problems, check_groups, check_labels, check_weights
+from akt_pmil._base._labels import (
+    binary_problems,
+    check_groups,
+    check_labels,
+    check_weights,
+    weigh_classes,
+)
 from akt_pmil._base._threads import few_threads
 
 __all__ = [
@@ -43,4 +49,5 @@ __all__ = [
     "most_iterations",
     "record_feature_names",
     "warn_not_converged",
+    "weigh_classes",
 ]

@@ -38,6 +38,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     """
 
     _parameter_constraints: ClassVar[Constraints] = {}
+    _only_ranks = False  # if True, the classes that it predicts do not matter
     _keeps_float32 = False  # if True, the hooks get the caller's own memory, and must not keep it
     # scikit-learn takes every argument but X and y for metadata unless told otherwise.
     __metadata_request__fit: ClassVar = {"bags": UNUSED}
@@ -149,7 +150,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
                     packed, signs, weigh_classes(class_weight, labels, signs, weights), **extra
                 )
                 vars(model).update(self.get_params(deep=False))
-            check_training_scores(models, packed, problems, multilabel=labels.ndim == 2)
+            if not self._only_ranks:
+                check_training_scores(models, packed, problems, multilabel=labels.ndim == 2)
         several = {**shared, "estimators_": models, **most_iterations(models)}
         self._replace_state(vars(models[0]) if len(models) == 1 else several, names)
         self.classes_ = classes

@@ -1,9 +1,74 @@
-from contextlib import nullcontext
+"""Telling the user why a fit failed, or gave a model that cannot be meant."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from akt_pmil.bags import Array, Bags
+
+_STANDARDISE = "standardise the features, for example with BagScaler"
+_GREATEST_VALUE = 1e6
+_GREATEST_RATIO = 1e3  # of a feature's range to the median range
+_N_PROBES = 2  # bags of each class, which usually show that both are predicted
 
 
-def blaming_the_scale(X, name):
-    return nullcontext()
+@contextmanager
+def blaming_the_scale(X: Array, method: str) -> Iterator[None]:
+    """If the features are badly scaled, warn after a fit, or give that as its error's cause."""
+    if (problem := _scale_problem(X)) is None:
+        yield
+        return
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except MemoryError:
+        raise
+    except (ArithmeticError, IndexError, ValueError) as error:
+        raise ValueError(f"{method} failed ({error}), and {problem}: {_STANDARDISE}") from error
+    warnings.warn(f"{method} may score badly, because {problem}: {_STANDARDISE}", stacklevel=5)
 
 
-def check_training_scores(*a, **k):
-    pass
+def check_training_scores(models: list[Any], bags: Bags, problems: Array, multilabel: bool) -> None:
+    """Refuse scores that are not finite, and warn if every training bag is given one class."""
+    first_of_each = [
+        np.flatnonzero(side)[:_N_PROBES] for side in (*(problems > 0), problems[0] < 0)
+    ]
+    for part in (bags.take(np.unique(np.concatenate(first_of_each))), bags):
+        scores = np.array([model._score_bags(part) for model in models])
+        if not np.isfinite(scores).all():
+            raise ValueError("the fit gave scores that are not finite")
+        predicted = scores > 0 if multilabel or len(models) == 1 else scores.argmax(axis=0)[None]
+        if (predicted != predicted[:, :1]).any():
+            return
+    if not all(map(_only_favours_the_majority, scores, problems > 0)):
+        warnings.warn(
+            f"{type(models[0]).__name__} gives every training bag the same class: check the "
+            "features and their scale, or try other parameters or another method",
+            stacklevel=4,
+        )
+
+
+def _only_favours_the_majority(scores: Array, positive: Array) -> bool:
+    """Say whether a rare class is ranked well but never predicted, as SVMs often leave it."""
+    n_positive, n_negative = positive.sum(), (~positive).sum()
+    auc = (rankdata(scores.round(6))[positive].mean() - (n_positive + 1) / 2) / n_negative
+    n_predicted = n_positive if scores[0] > 0 else n_negative
+    return auc > 0.75 and n_predicted > 0.6 * len(scores)
+
+
+def _scale_problem(X: Array) -> str | None:
+    low, high = X.min(axis=0).astype(float), X.max(axis=0).astype(float)
+    sizes, ranges = np.maximum(-low, high), high - low
+    if sizes.max() > _GREATEST_VALUE:
+        return f"feature {sizes.argmax()} reaches {sizes.max():.1e}"
+    if not len(varying := np.sort(ranges[ranges > 1e-12 * sizes.max()])):
+        return None
+    if varying[-1] < 1 / _GREATEST_VALUE:
+        return f"no feature varies by more than {varying[-1]:.1e}"
+    if (ratio := varying[-1] / varying[(len(varying) - 1) // 2]) > _GREATEST_RATIO:
+        return f"feature {ranges.argmax()} varies {ratio:,.0f} times as much as most"
+    return None

@@ -75,7 +75,7 @@ class CCCL(SourcesMixin, WeightedBagClassifier):
         Multiplies each source kernel's γ = 1/A, where A is the mean squared distance between the
         source's images.
     n_rounds : int, default=10
-        The most rounds. Boosting ends sooner at an error of 0, or of ½ or more.
+        The maximum number of rounds. Boosting ends sooner at an error of 0, or of ½ or more.
     $class_weight
 
     Attributes
@@ -142,12 +142,15 @@ class CCCL(SourcesMixin, WeightedBagClassifier):
             "Use fewer target bags or fewer sources.",
         )
         images = _images(bags)
-        fields = [_propagate(images, propagator) for propagator in propagators]
-        scales = [np.sqrt(np.vdot(field, field) / len(y)) or 1.0 for field in fields]
+        propagations = [_propagate(images, propagator) for propagator in propagators]
+        scales = [
+            np.sqrt(np.vdot(propagation, propagation) / len(y)) or 1.0
+            for propagation in propagations
+        ]
         signed = y[:, None] * images
         linear, grams = signed @ signed.T, np.empty((len(names), len(y), len(y)))
-        for gram, field, scale in zip(grams, fields, scales, strict=True):
-            np.matmul(field, field.T / scale**2, out=gram)
+        for gram, propagation, scale in zip(grams, propagations, scales, strict=True):
+            np.matmul(propagation, propagation.T / scale**2, out=gram)
             gram *= linear
 
         duals = np.zeros((len(names), len(y)))
@@ -164,7 +167,7 @@ class CCCL(SourcesMixin, WeightedBagClassifier):
             votes.append(np.log(1 / np.clip(error, _LEAST_ERROR, 0.5 - _LEAST_ERROR) - 1) / 2)
             errors.append(error)
             self.chosen_.append(names[best])
-            S = signed.T * duals[best] @ fields[best] / scales[best] ** 2
+            S = signed.T * duals[best] @ propagations[best] / scales[best] ** 2
             self._learners_.append(_Learner(S, propagators[best]))
             if not 0 < error < 0.5:
                 break

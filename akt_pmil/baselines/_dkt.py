@@ -126,7 +126,7 @@ class DKT(SourcesMixin, BagClassifier):
         rng, n_clusters = check_random_state(self.random_state), min(self.n_clusters, X.shape[1])
         F, S = rng.uniform(size=(X.shape[1], n_clusters)), rng.uniform(size=(n_clusters, len(Y.T)))
         a, G = self.label_weight, Y + 0.01
-        pull, ridge = a * Y, a * np.eye(len(Y.T))
+        label_term, ridge = a * Y, a * np.eye(len(Y.T))
         XG, GG = X.T @ G, G.T @ G
         constant = np.vdot(X, X) + a * len(X)
         self.objective_path_ = np.empty(self.n_rounds)
@@ -135,12 +135,10 @@ class DKT(SourcesMixin, BagClassifier):
                 F *= XG @ S.T / (F @ (S @ GG @ S.T) + _TINY)
                 S *= F.T @ XG / (F.T @ F @ S @ GG + _TINY)
             patterns = F @ S
-            attraction, overlap = X @ patterns + pull, patterns.T @ patterns + ridge
-            G *= attraction / (G @ overlap + _TINY)
+            numerator, gram = X @ patterns + label_term, patterns.T @ patterns + ridge
+            G *= numerator / (G @ gram + _TINY)
             XG, GG = X.T @ G, G.T @ G
-            self.objective_path_[index] = (
-                constant - 2 * np.vdot(G, attraction) + np.vdot(GG, overlap)
-            )
+            self.objective_path_[index] = constant - 2 * np.vdot(G, numerator) + np.vdot(GG, gram)
         self.components_, self.memberships_ = patterns.T.copy(), G[: len(bags)].copy()
         self.threshold_ = 0.0
         self.threshold_ = balanced_cut(self._score_bags(bags), y, weights)
@@ -150,11 +148,11 @@ class DKT(SourcesMixin, BagClassifier):
         return scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + _TINY)
 
     def _score_bags(self, bags: Bags) -> Array:
-        attraction = self._scale(bags.mean(bags.X)) @ self.components_.T
-        overlap = self.components_ @ self.components_.T
-        G = np.full(attraction.shape, 1 / len(overlap))
+        numerator = self._scale(bags.mean(bags.X)) @ self.components_.T
+        gram = self.components_ @ self.components_.T
+        G = np.full(numerator.shape, 1 / len(gram))
         for _ in range(self.n_score_rounds):
-            G *= attraction / (G @ overlap + _TINY)
+            G *= numerator / (G @ gram + _TINY)
         return G[:, 0] - G[:, 1] - self.threshold_
 
 

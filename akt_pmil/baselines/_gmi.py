@@ -14,10 +14,10 @@ from akt_pmil.retrieval._milcpb import ConstrainedBagClassifier
 
 @shared_docs
 class GMISVM(ConstrainedBagClassifier):
-    """Generalised multiple-instance SVM, with a bound on the positive share of every bag.
+    """Generalised multiple-instance SVM, with a bound on the positive fraction of every bag.
 
-    A labelling ``y^t`` is feasible if a share of at least μ of each positive bag, and of at most ν
-    of each negative bag, is positive. With d and α on simplices, cutting planes solve ::
+    A labelling ``y^t`` is feasible if a fraction of at least μ of each positive bag, and of at
+    most ν of each negative bag, is positive. With d and α on simplices, cutting planes solve ::
 
         min_d max_α −½ αᵀ(Σ_t d_t (K + 11ᵀ) ⊙ y^t y^tᵀ + I/C) α
 
@@ -27,9 +27,9 @@ class GMISVM(ConstrainedBagClassifier):
     Parameters
     ----------
     sigma : float in (0, 1], default=0.5
-        The least share μ of positive instances in a positive bag.
+        The least fraction μ of positive instances in a positive bag.
     negative_share : float in [0, 1), default=0.0
-        The greatest share ν of them in a negative bag (the paper's γ); less than ``sigma``.
+        The greatest fraction ν of them in a negative bag (the paper's γ); less than ``sigma``.
     C : float, default=1.0
         The cost of the squared slacks.
     $kernel
@@ -38,9 +38,9 @@ class GMISVM(ConstrainedBagClassifier):
         Multiplies ``gamma``.
     $n_components
     tol : float, default=0.01
-        Stop when a round changes the objective by less than this share.
+        Stop when an iteration changes the objective by less than this fraction.
     max_iter : int, default=100
-        The most labellings in the working set.
+        The maximum number of labellings in the working set.
     n_restarts : int, default=0
         Random starts of the label search, besides the paper's start from the bag labels.
     solver : {"fast", "cvxpy"}, default="fast"

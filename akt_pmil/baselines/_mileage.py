@@ -31,7 +31,7 @@ class MILEAGE(WeightedBagClassifier):
 
         ½‖w‖² + C Σ_i [1 − Y_i F_i]+ − Σ_i ((a_i − 1) log λ_i + (b_i − 1) log(1 − λ_i))
 
-    Here ``a = γ exp(−μ r)`` and ``b = γ exp(−μ (1 − r))``, where r is the share of the bag's
+    Here ``a = γ exp(−μ r)`` and ``b = γ exp(−μ (1 − r))``, where r is the fraction of the bag's
     instances that an SVM on the global vectors calls positive. Exact steps in λ alternate with
     CCCP steps in w. A new bag takes ``λ = a/(a + b)``, with r counted by w.
 
@@ -47,9 +47,10 @@ class MILEAGE(WeightedBagClassifier):
         The mean of a bag's rows, or its first row. The first row is then not an instance, unless
         it is the only one.
     tol : float, default=1e-3
-        Stop when a round lowers the objective by less than this share of its first two terms.
+        Stop when an iteration lowers the objective by less than this fraction of its first
+        two terms.
     max_iter : int, default=200
-        The most rounds.
+        The maximum number of iterations.
     $class_weight
 
     Attributes
@@ -115,19 +116,24 @@ class MILEAGE(WeightedBagClassifier):
         self.class_weight = class_weight
 
     def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
-        bags, wholes = self._split(bags.with_constant())
+        bags, global_parts = self._split(bags.with_constant())
         costs = self.C * weights
-        coef = solve_hinge(HingeProblem(wholes, y, costs)).coef
-        shares = bags.mean(1.0 * (bags.X @ coef > 0))
-        a, b = self.prior_strength * np.exp(-self.prior_slope * np.array([shares, 1 - shares])) - 1
-        local = self._prior_mean(shares).clip(_LIMIT, 1 - _LIMIT)
-        origins = bags.spread(wholes)
+        coef = solve_hinge(HingeProblem(global_parts, y, costs)).coef
+        fractions = bags.mean(1.0 * (bags.X @ coef > 0))
+        a, b = (
+            self.prior_strength * np.exp(-self.prior_slope * np.array([fractions, 1 - fractions]))
+            - 1
+        )
+        local = self._prior_mean(fractions).clip(_LIMIT, 1 - _LIMIT)
+        origins = bags.spread(global_parts)
         path, last = [], None
         for _ in range(self.max_iter):
+            # With λ fixed, a bag is one of blended instances: take one CCCP step in w.
             blended = origins + bags.spread(local)[:, None] * (bags.X - origins)
             last = solve_cccp(Bags(blended, bags.offsets), y, costs, coef, last, max_iter=1).last
             coef = last.coef
-            base = wholes @ coef
+            # With w fixed, solve for each bag's λ exactly.
+            base = global_parts @ coef
             residual, slope = 1 - y * base, y * (bags.max(bags.X @ coef) - base)
             local = _best_local_weights(residual, slope, costs, a, b)
             risk = coef @ coef / 2 + costs @ np.maximum(residual - slope * local, 0)
@@ -148,16 +154,16 @@ class MILEAGE(WeightedBagClassifier):
         instances = np.delete(bags.X, firsts[several], axis=0)
         return Bags.from_sizes(instances, bags.sizes - several), bags.X[firsts]
 
-    def _prior_mean(self, shares: Array) -> Array:
-        return expit(self.prior_slope * (1 - 2 * shares))
+    def _prior_mean(self, fractions: Array) -> Array:
+        return expit(self.prior_slope * (1 - 2 * fractions))
 
     def _score_instances(self, X: Array) -> Array:
         return X @ self.coef_ + self.intercept_
 
     def _score_bags(self, bags: Bags) -> Array:
-        scores, wholes = self._split(Bags(self._score_instances(bags.X), bags.offsets))
+        scores, global_parts = self._split(Bags(self._score_instances(bags.X), bags.offsets))
         local = self._prior_mean(scores.mean(1.0 * (scores.X > 0)))
-        return local * scores.max(scores.X) + (1 - local) * wholes
+        return local * scores.max(scores.X) + (1 - local) * global_parts
 
 
 def _best_local_weights(residual: Array, slope: Array, costs: Array, a: Array, b: Array) -> Array:
@@ -171,8 +177,8 @@ def _best_local_weights(residual: Array, slope: Array, costs: Array, a: Array, b
         linear = a + b - s
         q = -(linear + np.copysign(np.sqrt(linear**2 + 4 * s * a), linear)) / 2
         zeros = np.zeros(len(s))
-        trials = np.array([a / (a + b), residual / slope, q / s, -a / q, zeros, zeros + 1])
-    trials = np.nan_to_num(trials, nan=0.5).clip(_LIMIT, 1 - _LIMIT)
-    values = costs * np.maximum(residual - slope * trials, 0)
-    values -= a * np.log(trials) + b * np.log1p(-trials)
-    return trials[values.argmin(axis=0), np.arange(len(s))]
+        candidates = np.array([a / (a + b), residual / slope, q / s, -a / q, zeros, zeros + 1])
+    candidates = np.nan_to_num(candidates, nan=0.5).clip(_LIMIT, 1 - _LIMIT)
+    values = costs * np.maximum(residual - slope * candidates, 0)
+    values -= a * np.log(candidates) + b * np.log1p(-candidates)
+    return candidates[values.argmin(axis=0), np.arange(len(s))]

@@ -103,10 +103,10 @@ class SILSVM(KernelMixin, WeightedBagClassifier):
     def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
         self._solve(self._kernel_matrix(bags.X, self._n_copies), bags, y, self.C * weights)
 
-    def _solve(self, space: KernelMatrix, bags: Bags, y: Array, costs: Array) -> Array:
-        """Fit, and return the coefficients in ``space``."""
-        svm = InstanceSVM(space, bags.spread(costs))
-        if (coef := self._coarse_start(space, bags, y, costs)) is not None:
+    def _solve(self, kernel_matrix: KernelMatrix, bags: Bags, y: Array, costs: Array) -> Array:
+        """Fit, and return the coefficients in ``kernel_matrix``."""
+        svm = InstanceSVM(kernel_matrix, bags.spread(costs))
+        if (coef := self._coarse_start(kernel_matrix, bags, y, costs)) is not None:
             svm.start_from(coef)
         scores, function = svm.fit(bags.spread(y)), svm.function()
         self.threshold_ = best_cut(bags.max(scores), y, costs) if bags.sizes.max() > 1 else 0.0
@@ -115,12 +115,16 @@ class SILSVM(KernelMixin, WeightedBagClassifier):
         return svm.coef
 
     def _coarse_start(
-        self, space: KernelMatrix, bags: Bags, y: Array, costs: Array
+        self, kernel_matrix: KernelMatrix, bags: Bags, y: Array, costs: Array
     ) -> Array | None:
         """Fit a sample of a large low-rank problem, whose weights are a good start."""
-        if not space.factored or len(bags.X) <= LARGE or (sample := coarse_sample(y)) is None:
+        if (
+            not kernel_matrix.factored
+            or len(bags.X) <= LARGE
+            or (sample := coarse_sample(y)) is None
+        ):
             return None
-        part = replace(space, matrix=space.matrix[bags.spread(sample)])
+        part = replace(kernel_matrix, matrix=kernel_matrix.matrix[bags.spread(sample)])
         return self._solve(part, bags.take(sample), y[sample], STRIDE * costs[sample])
 
     def _score_instances(self, X: Array) -> Array:
@@ -167,10 +171,10 @@ class _Alternating(SILSVM):
         self.tol = tol
         self.max_iter = max_iter
 
-    def _stops(self, path: list[float], settled: bool) -> bool:
-        """Record the objectives so far, and say whether this round is the last."""
+    def _record_iteration(self, path: list[float], unchanged: bool) -> bool:
+        """Record the objectives so far, and say whether this iteration is the last."""
         self.objective_path_, self.objective_, self.n_iter_ = np.array(path), path[-1], len(path)
-        if settled or (len(path) > 1 and abs(path[-2] - path[-1]) <= self.tol * path[-1]):
+        if unchanged or (len(path) > 1 and abs(path[-2] - path[-1]) <= self.tol * path[-1]):
             return True
         if len(path) == self.max_iter:
             warn_not_converged(type(self).__name__, self.max_iter)
@@ -199,9 +203,9 @@ class InstanceMISVM(_Alternating):
         Multiplies ``gamma``.
     $n_components
     tol : float, default=1e-4
-        Also stop when a round lowers the objective by less than this share.
+        Also stop when an iteration lowers the objective by less than this fraction.
     max_iter : int, default=200
-        The most rounds.
+        The maximum number of iterations.
     $class_weight
     random_state : int or RandomState, optional
         Draws the landmarks.
@@ -213,9 +217,9 @@ class InstanceMISVM(_Alternating):
     objective_ : float
         The last objective.
     objective_path_ : ndarray of shape (n_iter_,)
-        The objective after each round.
+        The objective after each iteration.
     n_iter_ : int
-        The number of rounds.
+        The number of iterations.
 
     References
     ----------
@@ -231,18 +235,18 @@ class InstanceMISVM(_Alternating):
 
     _stored: ClassVar[Stored] = {**_Alternating._stored, "instance_labels_": ["sign n_instances"]}
 
-    def _solve(self, space: KernelMatrix, bags: Bags, y: Array, costs: Array) -> Array:
-        svm, labels = InstanceSVM(space, bags.spread(costs)), bags.spread(y)
-        if (coef := self._coarse_start(space, bags, y, costs)) is not None:
+    def _solve(self, kernel_matrix: KernelMatrix, bags: Bags, y: Array, costs: Array) -> Array:
+        svm, labels = InstanceSVM(kernel_matrix, bags.spread(costs)), bags.spread(y)
+        if (coef := self._coarse_start(kernel_matrix, bags, y, costs)) is not None:
             svm.start_from(coef)
-            labels = _relabel(bags, y, space.matrix @ coef)
+            labels = _relabel(bags, y, kernel_matrix.matrix @ coef)
         path = []
         while True:
-            guess = _relabel(bags, y, svm.fit(labels))
+            new_labels = _relabel(bags, y, svm.fit(labels))
             path.append(svm.objective)
-            if self._stops(path, np.array_equal(guess, labels)):
+            if self._record_iteration(path, np.array_equal(new_labels, labels)):
                 break
-            labels = guess
+            labels = new_labels
         self._function_, self.instance_labels_ = svm.function(), bags.split(labels)
         return svm.coef
 
@@ -270,9 +274,9 @@ class BagMISVM(_Alternating):
         Multiplies ``gamma``.
     $n_components
     tol : float, default=1e-4
-        Also stop when a round lowers the objective by less than this share.
+        Also stop when an iteration lowers the objective by less than this fraction.
     max_iter : int, default=200
-        The most rounds, after the one on the means.
+        The maximum number of iterations, after the one on the means.
     $class_weight
     random_state : int or RandomState, optional
         Draws the landmarks.
@@ -284,9 +288,9 @@ class BagMISVM(_Alternating):
     objective_ : float
         The last objective.
     objective_path_ : ndarray of shape (n_iter_,)
-        The objective after each round on witnesses.
+        The objective after each iteration on witnesses.
     n_iter_ : int
-        The number of those rounds.
+        The number of those iterations.
 
     References
     ----------
@@ -303,25 +307,25 @@ class BagMISVM(_Alternating):
     _n_copies = 2
     _stored: ClassVar[Stored] = {**_Alternating._stored, "witnesses_": "int n_positive_bags"}
 
-    def _solve(self, space: KernelMatrix, bags: Bags, y: Array, costs: Array) -> Array:
+    def _solve(self, kernel_matrix: KernelMatrix, bags: Bags, y: Array, costs: Array) -> Array:
         order = np.argsort(-y, kind="stable")
         offsets = np.append(0, np.cumsum(np.where(y > 0, 1, bags.sizes)[order]))
-        pooled = PooledSVM(space, bags, y, costs[order], offsets)
+        pooled = PooledSVM(kernel_matrix, bags, y, costs[order], offsets)
         positive = pooled.bags
-        if (coef := self._coarse_start(space, bags, y, costs)) is None:
+        if (coef := self._coarse_start(kernel_matrix, bags, y, costs)) is None:
             scores = pooled.fit(positive.spread(1 / positive.sizes))
         else:
             pooled.svm.start_from(coef)
-            scores = (space.matrix @ coef)[pooled.positive]
+            scores = (kernel_matrix.matrix @ coef)[pooled.positive]
         witnesses = _top_rows(positive, scores)
         path = []
         while True:
             scores = pooled.fit(np.bincount(witnesses, minlength=len(positive.X)).astype(float))
             path.append(pooled.svm.objective)
-            tops = _top_rows(positive, scores)
-            if self._stops(path, np.array_equal(tops, witnesses)):
+            new_witnesses = _top_rows(positive, scores)
+            if self._record_iteration(path, np.array_equal(new_witnesses, witnesses)):
                 break
-            witnesses = tops
+            witnesses = new_witnesses
         self._function_, self.witnesses_ = pooled.function(), witnesses - positive.offsets[:-1]
         return pooled.coef
 

@@ -47,9 +47,9 @@ class MITL(SourcesMixin, WeightedBagClassifier):
     rho : float, default=1.0
         The ρ: a great value gives all tasks the same classifier.
     tol : float, default=1e-3
-        Stop when a round lowers the objective by less than this share.
+        Stop when an iteration lowers the objective by less than this fraction.
     max_iter : int, default=200
-        The most rounds.
+        The maximum number of iterations.
     $class_weight
 
     Attributes
@@ -195,11 +195,13 @@ def _descend(
     y, costs = np.hstack([[task.y, task.costs] for task in tasks])
     path = [_objective(tasks, rho)]
     for _ in range(max_iter):
+        # Move the common classifier, and every task with it.
         common = _prior(tasks, rho)[0]
         shift = np.concatenate([task.bags.X @ (task.coef - common) for task in tasks])
         dual = np.hstack([cast(Array, task.dual) for task in tasks])
         move = _Task(pool, y, costs, common, dual).improve(shift, 0 * common, 1, 1).coef - common
         tasks = [replace(task, coef=task.coef + move) for task in tasks]
+        # Block coordinate descent: one CCCP step in each task.
         for index, task in enumerate(tasks):
             mean, variance = _prior(tasks[:index] + tasks[index + 1 :], rho)
             tasks[index] = task.improve(0, mean + 0 * common, variance, 1)

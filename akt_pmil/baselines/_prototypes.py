@@ -72,7 +72,7 @@ class ISMIL(PrototypeClassifier):
     n_neighbors : int, default=10
         The nearest negative instances that the density sums over.
     n_rounds : int, default=5
-        The most fits; one keeps the first prototypes.
+        The maximum number of fits; one keeps the first prototypes.
     $class_weight
 
     Attributes
@@ -169,7 +169,9 @@ class MMMIL(WeightedBagClassifier):
         ½ Σ_m (‖w_m‖² + ‖θ_m‖²) − C Σ_i log P(Y_i | z_i)
         P(Y | z) = Σ_m softmax(θ·z)_m / (1 + exp(−Y w_m·z))
 
-    A bag's score is the log odds of the positive class. An instance scores as a bag of one.
+    A bag's score is the log odds of the positive class. An instance scores as a bag of one. If
+    γ or C is so small that ``C Σ_i ‖z_i‖²`` is below 0.001, z is magnified until that sum is 1,
+    since the remains of the random start would otherwise decide the ranking.
 
     Parameters
     ----------
@@ -185,9 +187,9 @@ class MMMIL(WeightedBagClassifier):
     n_init : int, default=1
         The number of random starts, of which the best is kept.
     tol : float, default=1e-4
-        Stop when a step lowers the objective by less than this share.
+        Stop when a step lowers the objective by less than this fraction.
     max_iter : int, default=1000
-        The most steps from each start.
+        The maximum number of steps from each start.
     $class_weight
     random_state : int or RandomState, optional
         Draws the starts.
@@ -268,7 +270,8 @@ class MMMIL(WeightedBagClassifier):
         self.prototypes_ = _select(bags, y, self.gamma_, self.n_neighbors)[y > 0]
         Z = bag_similarity(bags, self.prototypes_, self.gamma_)
         center, costs = Z.mean(axis=0), self.C * weights
-        Z = np.column_stack([Z - center, np.ones(len(Z))])
+        zoom = _magnification(Z - center, costs)
+        Z = np.column_stack([zoom * (Z - center), np.ones(len(Z))])
         # In coordinates where a typical Hessian is the identity, L-BFGS needs few steps.
         curvature, axes = np.linalg.eigh(Z.T * costs @ Z / (10 * self.n_experts))
         penalty = 1 / (1 + np.maximum(curvature, 0))
@@ -291,6 +294,7 @@ class MMMIL(WeightedBagClassifier):
         if best.status == 1:
             warn_not_converged("MMMIL", self.max_iter)
         coef = best.x.reshape(2, self.n_experts, -1) @ basis.T
+        coef[..., :-1] *= zoom
         self.coef_, self.intercept_ = coef[..., :-1], coef[..., -1] - coef[..., :-1] @ center
         self.objective_, self.n_iter_ = float(best.fun), int(best.nit)
 
@@ -307,18 +311,26 @@ class MMMIL(WeightedBagClassifier):
         return positive - negative
 
 
+def _magnification(Z: Array, costs: Array) -> float:
+    """Return 1, unless the centred embedding is too flat for its signal to outweigh the start."""
+    if np.abs(Z).max() < 1e-13:  # nothing but rounding errors
+        return 0.0
+    size = costs @ (Z**2).sum(axis=1)
+    return 1.0 if size > 1e-3 else 1 / np.sqrt(size)
+
+
 def _mixture_loss(
     flat: Array, Z: Array, y: Array, costs: Array, penalty: Array
 ) -> tuple[float, Array]:
     """Return MM-MIL's objective and gradient; ``Z`` has a column for each bag."""
     coef = flat.reshape(2, -1, len(Z))
     experts, gates = coef @ Z
-    shares = np.exp(gates - gates.max(axis=0))
-    shares /= shares.sum(axis=0)
+    mixing = np.exp(gates - gates.max(axis=0))
+    mixing /= mixing.sum(axis=0)
     correct = 1 / (1 + np.exp(np.minimum(-y * experts, 500)))
-    joint = shares * correct
+    joint = mixing * correct
     likelihood = joint.sum(axis=0)
     responsibility = joint / likelihood
-    slopes = np.array([responsibility * (correct - 1) * y, shares - responsibility]) * costs
+    slopes = np.array([responsibility * (correct - 1) * y, mixing - responsibility]) * costs
     shrinkage = (coef * penalty).ravel()
     return flat @ shrinkage / 2 - costs @ np.log(likelihood), shrinkage + (slopes @ Z.T).ravel()

@@ -117,21 +117,24 @@ class SchroffRanker(BagClassifier):
         gammas = resolve_gamma("mean", X) * grids[0]
         costs = np.array([np.where(signs > 0, C * ratio, C) for C, ratio in product(*grids[1:])])
         folds = self._folds(bags, y) if len(gammas) * len(costs) > 1 else []
-        merits = np.zeros((2, len(gammas), len(costs)))
-        for index, gamma in enumerate(gammas if folds else []):
-            merits[:, index] = _cross_validate(rbf(X, X, gamma), signs, costs, folds)
-        precision, auc = merits.round(10).reshape(2, -1)
+        metrics = np.zeros((2, len(gammas), len(costs)))
+        if folds:
+            for index, gamma in enumerate(gammas):
+                metrics[:, index] = _cross_validate(rbf(X, X, gamma), signs, costs, folds)
+        precision, auc = metrics.round(10).reshape(2, -1)
         self.cv_precision_ = precision.reshape([len(grid) for grid in grids])
         best = np.unravel_index(np.lexsort([-auc, -precision])[0], self.cv_precision_.shape)
         self.gamma_scale_, self.C_, self.cost_ratio_ = (
             float(grid[index]) for grid, index in zip(grids, best, strict=True)
         )
 
-        space = KernelMatrix(rbf(X, X, gammas[best[0]]), False, X, float(gammas[best[0]]))
-        result = solve_smo(space.matrix, signs, self.C_ * np.where(signs > 0, self.cost_ratio_, 1))
+        kernel_matrix = KernelMatrix(rbf(X, X, gammas[best[0]]), False, X, float(gammas[best[0]]))
+        result = solve_smo(
+            kernel_matrix.matrix, signs, self.C_ * np.where(signs > 0, self.cost_ratio_, 1)
+        )
         self.dual_coef_ = result.coef
         self.threshold_ = balanced_cut(bags.max(result.scores), y, weights)
-        self._function_ = space.function(result.coef, result.intercept - self.threshold_)
+        self._function_ = kernel_matrix.function(result.coef, result.intercept - self.threshold_)
 
     def _folds(self, bags: Bags, y: Array) -> list[Array]:
         """Return a mask of the held-out instances for each fold."""
@@ -150,7 +153,7 @@ class SchroffRanker(BagClassifier):
 def _cross_validate(gram: Array, signs: Array, costs: Array, folds: list[Array]) -> Array:
     """Return the mean precision, and the mean AUC, for each row of ``costs``."""
     coefs = np.zeros(costs.shape)  # each fold starts from the one before
-    merits = []
+    metrics = []
     for test in folds:
         train = np.flatnonzero(~test)
         part = gram[np.ix_(train, train)]
@@ -167,5 +170,5 @@ def _cross_validate(gram: Array, signs: Array, costs: Array, folds: list[Array])
         hits = np.arange(1, relevant.sum() + 1)
         enough = np.searchsorted(hits, _RECALL * len(hits) - 1e-9)
         auc = 1 - (ranks - hits).mean(axis=1) / (~relevant).sum()
-        merits.append([hits[enough] / ranks[:, enough], auc])
-    return np.mean(merits, axis=0)
+        metrics.append([hits[enough] / ranks[:, enough], auc])
+    return np.mean(metrics, axis=0)

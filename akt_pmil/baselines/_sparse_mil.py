@@ -32,7 +32,7 @@ class SparseMIL(KernelMixin, WeightedBagClassifier):
     C : float, default=100.0
         The cost of each class's mean loss.
     positive_share : float, optional
-        The share σ of positive instances in a positive bag, if known; then ``p_i = 2σ − 1``.
+        The fraction σ of positive instances in a positive bag, if known; then ``p_i = 2σ − 1``.
     pooling : {"max", "mean"}, default="max"
         How a bag's score follows from those of its instances.
     $kernel
@@ -134,11 +134,11 @@ class WeightedSparseMIL(SparseMIL):
     C : float, default=100.0
         The cost of each class's mean loss.
     positive_share : float, optional
-        The share σ of positive instances in a positive bag, if known; then ``p_i = 2σ − 1``.
+        The fraction σ of positive instances in a positive bag, if known; then ``p_i = 2σ − 1``.
     temperature : float, default=1.0
         A greater value moves the weights more slowly.
     n_rounds : int, default=10
-        The most fits; one gives sMIL.
+        The maximum number of fits; one gives sMIL.
     pooling : {"max", "mean"}, default="max"
         How a bag's score follows from those of its instances.
     $kernel
@@ -212,17 +212,17 @@ class WeightedSparseMIL(SparseMIL):
 
     def _solve(self, pooled: PooledSVM) -> None:
         bags = pooled.bags
-        shares = bags.spread(1 / bags.sizes)
-        scores = pooled.fit(shares)
+        weights = bags.spread(1 / bags.sizes)
+        scores = pooled.fit(weights)
         scale = self.temperature * max(scores.std(), 1e-12)
-        logits = np.zeros(len(shares))
+        logits = np.zeros(len(weights))
         self.n_iter_ = 1
         while self.n_iter_ < self.n_rounds:
             logits += scores / scale
-            moved = np.exp(logits - bags.spread(bags.max(logits)))
-            moved /= bags.spread(bags.sum(moved))
-            if np.abs(moved - shares).max() < 1e-3:
+            new_weights = np.exp(logits - bags.spread(bags.max(logits)))
+            new_weights /= bags.spread(bags.sum(new_weights))
+            if np.abs(new_weights - weights).max() < 1e-3:
                 break
-            shares, scores = moved, pooled.fit(moved)
+            weights, scores = new_weights, pooled.fit(new_weights)
             self.n_iter_ += 1
-        self.instance_weights_ = bags.split(shares)
+        self.instance_weights_ = bags.split(weights)

@@ -16,31 +16,32 @@ LARGE = 20_000  # rows of a factor, above which it pays to start from a sample
 
 
 class InstanceSVM:
-    """An SVM on every instance. It takes over ``space``, and each fit starts from the last."""
+    """An SVM on every instance. It takes over ``kernel``, and each fit starts from the last."""
 
     def __init__(
         self,
-        space: KernelMatrix,
+        kernel: KernelMatrix,
         costs: Array,
         offsets: Array | None = None,
         margins: Array | None = None,
     ) -> None:
-        self.space, self.costs, self.offsets, self.margins = space, costs, offsets, margins
-        self.coef = np.zeros(space.matrix.shape[1])
+        self.kernel, self.costs, self.offsets, self.margins = kernel, costs, offsets, margins
+        self.coef = np.zeros(kernel.matrix.shape[1])
         self.intercept = self.objective = 0.0
         self._last: HingeResult | None = None
-        if space.factored:
-            space.matrix[:, -1] = _CONSTANT
+        if kernel.factored:
+            kernel.matrix[:, -1] = _CONSTANT
 
     def start_from(self, coef: Array) -> None:
         """Make the next fit on a factor start from the weights of another."""
-        self._last = HingeResult(coef, np.zeros(len(self.space.matrix)), np.inf, np.inf)
+        self._last = HingeResult(coef, np.zeros(len(self.kernel.matrix)), np.inf, np.inf)
 
     def fit(self, signs: Array) -> Array:
         """Fit, and return the scores of the rows."""
-        matrix = self.space.matrix
-        if self.space.factored:
-            if self._last and len(matrix) > LARGE and self.offsets is self.margins is None:
+        matrix = self.kernel.matrix
+        if self.kernel.factored:
+            is_plain_svm = self.offsets is None and self.margins is None
+            if self._last and len(matrix) > LARGE and is_plain_svm:
                 self._last = refine_hinge(matrix, signs, self.costs, self._last)
             else:
                 problem = HingeProblem(matrix, signs, self.costs, self.offsets, self.margins)
@@ -54,7 +55,7 @@ class InstanceSVM:
         return result.scores
 
     def function(self) -> InstanceFunction:
-        return _function(self.space, self.coef, self.intercept)
+        return _function(self.kernel, self.coef, self.intercept)
 
 
 class PooledSVM:
@@ -65,55 +66,55 @@ class PooledSVM:
 
     def __init__(
         self,
-        space: KernelMatrix,
+        kernel: KernelMatrix,
         bags: Bags,
         y: Array,
         costs: Array,
         offsets: Array | None = None,
         margins: Array | None = None,
     ) -> None:
-        self.space = space
+        self.kernel = kernel
         self.positive = np.flatnonzero(bags.spread(y > 0))
         self.negative = np.flatnonzero(bags.spread(y < 0))
         self.bags = bags.take(y > 0)
         # The rows of the positive bags are placeholders until a fit fills them in.
         rows = np.concatenate([self.positive[self.bags.offsets[:-1]], self.negative])
-        matrix = space.matrix[rows] if space.factored else space.matrix[np.ix_(rows, rows)]
-        self.svm = InstanceSVM(replace(space, matrix=matrix), costs, offsets, margins)
-        if space.factored:
-            space.matrix[:, -1] = _CONSTANT
+        matrix = kernel.matrix[rows] if kernel.factored else kernel.matrix[np.ix_(rows, rows)]
+        self.svm = InstanceSVM(replace(kernel, matrix=matrix), costs, offsets, margins)
+        if kernel.factored:
+            kernel.matrix[:, -1] = _CONSTANT
         self.signs = bags.spread(y)[rows]
-        self.coef = np.zeros(space.matrix.shape[1])
+        self.coef = np.zeros(kernel.matrix.shape[1])
 
-    def fit(self, shares: Array) -> Array:
-        """Weigh the instances of the positive bags by ``shares``, fit, and return their scores."""
-        n_bags, whole, matrix = len(self.bags), self.space.matrix, self.svm.space.matrix
+    def fit(self, instance_weights: Array) -> Array:
+        """Pool each positive bag with these weights, fit, and return its instances' scores."""
+        n_bags, full, matrix = len(self.bags), self.kernel.matrix, self.svm.kernel.matrix
         pooling = sparse.csr_array(
-            (shares, self.positive, self.bags.offsets), (n_bags, len(whole)), copy=True
+            (instance_weights, self.positive, self.bags.offsets), (n_bags, len(full)), copy=True
         )
         pooling.eliminate_zeros()
-        pooled = pooling @ whole
-        if self.space.factored:
+        pooled = pooling @ full
+        if self.kernel.factored:
             matrix[:n_bags] = pooled
             self.svm.fit(self.signs)
             self.coef = self.svm.coef
-            return (whole @ self.coef)[self.positive]
+            return (full @ self.coef)[self.positive]
         matrix[:n_bags] = np.column_stack([pooling @ pooled.T, pooled[:, self.negative]])
         matrix[n_bags:, :n_bags] = matrix[:n_bags, n_bags:].T
         self.svm.fit(self.signs)
         self.coef = self.svm.coef[:n_bags] @ pooling
         self.coef[self.negative] = self.svm.coef[n_bags:]
-        scores = sparse.csr_array(self.coef[None]) @ whole
+        scores = sparse.csr_array(self.coef[None]) @ full
         return scores[0, self.positive] + self.svm.intercept
 
     def function(self) -> InstanceFunction:
-        return _function(self.space, self.coef, self.svm.intercept)
+        return _function(self.kernel, self.coef, self.svm.intercept)
 
 
-def _function(space: KernelMatrix, coef: Array, intercept: float) -> InstanceFunction:
-    if space.factored:
-        return space.primal_function(np.append(coef[:-1], _CONSTANT * coef[-1]))
-    return space.function(coef, intercept)
+def _function(kernel: KernelMatrix, coef: Array, intercept: float) -> InstanceFunction:
+    if kernel.factored:
+        return kernel.primal_function(np.append(coef[:-1], _CONSTANT * coef[-1]))
+    return kernel.function(coef, intercept)
 
 
 def balanced_cut(scores: Array, y: Array, weights: Array) -> float:
@@ -127,6 +128,7 @@ def best_cut(scores: Array, y: Array, weights: Array) -> float:
     values, position = np.unique(scores, return_inverse=True)
     if len(values) == 1:
         return float(values[0])
-    gains = np.cumsum(np.bincount(position, -y * weights / weights.sum()))[:-1]
-    best = np.argmax(np.diff(values) * (gains >= gains.max() - 1e-9))
+    # The accuracy of a cut above each value, less a constant.
+    accuracies = np.cumsum(np.bincount(position, -y * weights / weights.sum()))[:-1]
+    best = np.argmax(np.diff(values) * (accuracies >= accuracies.max() - 1e-9))
     return float(values[best : best + 2].mean())

@@ -12,23 +12,37 @@ from akt_pmil.kernels._matrix import (
     resolve_gamma,
 )
 from akt_pmil.kernels._rbf import bag_similarity, mean_squared_distance, rbf, rbf_times
+from akt_pmil.kernels._set_features import (
+    SET_RANK,
+    feature_sums,
+    is_feature_map,
+    low_rank_norms,
+    sample_instances,
+    set_rank,
+)
 from akt_pmil.kernels._set_kernel import cross_set_kernel, set_kernel, set_norms
 
 __all__ = [
     "COUNT",
     "NON_NEGATIVE",
     "POSITIVE",
+    "SET_RANK",
     "InstanceFunction",
     "KernelMatrix",
     "KernelMixin",
     "bag_similarity",
     "cross_set_kernel",
+    "feature_sums",
+    "is_feature_map",
+    "low_rank_norms",
     "mean_squared_distance",
     "negative_log_density",
     "nystroem",
     "rbf",
     "rbf_times",
     "resolve_gamma",
+    "sample_instances",
     "set_kernel",
     "set_norms",
+    "set_rank",
 ]

@@ -103,7 +103,7 @@ class KernelMixin:
     }
 
     def _kernel_matrix(self, X: Array, n_copies: float = 1) -> KernelMatrix:
-        """Build the space, if ``n_copies`` of its matrix fit in memory."""
+        """Build the kernel matrix or its factor, if ``n_copies`` of it fit in memory."""
         n_rows = len(X)
         if self.kernel == "linear":
             return KernelMatrix(np.column_stack([X, np.ones(n_rows)]), factored=True)

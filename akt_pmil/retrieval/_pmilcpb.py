@@ -43,7 +43,7 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
         The bags of each class added at each stage; the last entry repeats. The default gives
         the paper's 5, 7, 10, 12, 15, 17, 20 and 25.
     sigma : float in (0, 1], default=0.6
-        The least share of relevant images in a positive bag.
+        The least fraction of relevant images in a positive bag.
     C : float, default=1.0
         The cost of the squared slacks.
     kernel : {"rbf", "linear"}, default="rbf"
@@ -188,7 +188,9 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
                 ]
             n_taken = min(n_bags * self.bag_size, len(queue))
             bags, y = consecutive_bags(X[queue[:n_taken]], X[untagged[:n_taken]], self.bag_size)
-            stages.append(MILCPB(**params).fit(bags, y))
+            stage = MILCPB(**params)
+            stage._only_ranks = True
+            stages.append(stage.fit(bags, y))
             stage_n_bags.append(int(y.sum()))
             if n_taken == len(queue):
                 break

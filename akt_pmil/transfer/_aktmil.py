@@ -56,9 +56,9 @@ class AKTMIL(SourcesMixin, WeightedBagClassifier):
     solver : {"fast", "cvxpy"}, default="fast"
         What solves the convex subproblems: a Newton method, or their statement in CVXPY.
     tol : float, default=1e-3
-        Stop when a round changes the objective by at most this share.
+        Stop when an iteration changes the objective by at most this fraction.
     max_iter : int, default=100
-        The most rounds of coordinate descent.
+        The maximum number of iterations of coordinate descent.
     class_weight : "balanced" or dict, optional
         Multiplies the loss of each class's bags.
 
@@ -75,11 +75,11 @@ class AKTMIL(SourcesMixin, WeightedBagClassifier):
     gate_intercept_ : float
         Its bias.
     objective_path_ : ndarray of shape (n_iter_ + 1,)
-        The objective at the start and after each round. By default it never rises.
+        The objective at the start and after each iteration. By default it never rises.
     cccp_paths_ : list of ndarray
-        For each round, Eq. 10 after each CCCP step.
+        For each iteration, Eq. 10 after each CCCP step.
     n_iter_ : int
-        The rounds taken.
+        The number of iterations.
 
     References
     ----------
@@ -215,7 +215,7 @@ class AKTMIL(SourcesMixin, WeightedBagClassifier):
         if not result.converged:
             remedy = "raise max_iter or tol" if self.linearize == "positive" else "Eq. 11 can cycle"
             warnings.warn(
-                f"AKTMIL did not converge in {self.n_iter_} rounds: {remedy}",
+                f"AKTMIL did not converge in {self.n_iter_} iterations: {remedy}",
                 ConvergenceWarning,
                 stacklevel=4,
             )

@@ -22,8 +22,8 @@ from akt_pmil._base import (
     check_weights,
     feature_names,
     most_iterations,
+    weigh_classes,
 )
-from akt_pmil._base._labels import weigh_classes
 from akt_pmil.bags import Array, Bags, check_bag_list
 from akt_pmil.transfer._few_shot import FewShotMIL
 
@@ -213,7 +213,9 @@ def each_against_the_rest(bags: list[Any], labels: Array, random_state: Any) -> 
     """Make each class a source, against as many bags drawn from the other classes, if any."""
     generator, sources = check_random_state(random_state), {}
     classes = np.unique(labels)
-    for label in classes if len(classes) > 1 else []:
+    if len(classes) == 1:
+        return {}
+    for label in classes:
         own = np.flatnonzero(labels == label)
         rows = [*own, *generator.permutation(np.flatnonzero(labels != label))[: len(own)]]
         sources[str(label)] = [bags[i] for i in rows], labels[rows] == label

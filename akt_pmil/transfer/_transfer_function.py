@@ -58,8 +58,8 @@ def transfer_function(
         return function
 
     rng = np.random.default_rng(0)
-    share = max(_MAX_REFERENCE_BAGS // len(parts), 2)
-    samples = [source.bags.take(rng.permutation(len(source.y))[:share]) for source in parts]
+    n_each = max(_MAX_REFERENCE_BAGS // len(parts), 2)
+    samples = [source.bags.take(rng.permutation(len(source.y))[:n_each]) for source in parts]
     reference = np.concatenate([function(sample) for sample in samples])
     scale = np.where(reference.std(axis=0) > 1e-12, reference.std(axis=0), 1)
     return replace(function, weights=weights / scale, shift=reference.mean(axis=0) / scale)

@@ -2,13 +2,14 @@
 
 import json
 import pickle
+import tracemalloc
+import zipfile
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import akt_pmil
@@ -19,6 +20,7 @@ from akt_pmil.datasets import make_tagged, make_transfer_bags
 from akt_pmil.io import load_model, save_model, write_bags
 from akt_pmil.io._archive import read_archive, write_archive
 from akt_pmil.io._classes import class_named
+from akt_pmil.preprocessing import make_bag_pipeline
 
 PUBLIC = [
     cls
@@ -47,18 +49,20 @@ def reloaded(model, path):
     return load_model(path)
 
 
-def test_every_public_estimator_is_listed():
+def test_every_public_estimator_is_found_by_its_name():
     assert all(class_named(cls.__name__) is cls for cls in PUBLIC)
 
 
 @pytest.mark.parametrize("labels", LABELS)
 @pytest.mark.parametrize("cls", CLASSIFIERS)
 def test_bag_classifiers_round_trip(cls, labels, path):
+    if labels == "two labels" and "estimator" in cls().get_params():
+        pytest.skip("it takes one class for each bag")
     model = cls()
     choices = {"sources": prepare_sources(SOURCES) if labels == "text" else SOURCES}
     choices |= {"random_state": 0, **({"n_components": 5} if labels == "text" else {})}
     model.set_params(**{key: choices[key] for key in choices.keys() & model.get_params().keys()})
-    model = make_pipeline(BagScaler(), model).fit(DATA.bags, LABELS[labels])
+    model = make_bag_pipeline(BagScaler(), model).fit(DATA.bags, LABELS[labels])
     copy = reloaded(model, path)
     assert repr(copy) == repr(model)
     assert vars(copy[-1]).keys() == vars(model[-1]).keys()
@@ -76,22 +80,6 @@ def test_rankers_round_trip(cls, path):
     model = cls().fit(X, tagged)
     scores = reloaded(model, path).decision_function(X)
     np.testing.assert_array_equal(scores, model.decision_function(X))
-
-
-def test_feature_transformers_round_trip(path):
-    rng = np.random.default_rng(0)
-    photos = list(rng.integers(0, 256, (3, 12, 12, 3), dtype=np.uint8).repeat(6, 1).repeat(6, 2))
-    tagged = list(zip(rng.normal(size=(3, 4)), [["sky"], ["sky", "seas"], []], strict=True))
-    cases = [
-        (make_pipeline(features.GlobalFeatures(), features.EnergyPCA()), photos),
-        (make_pipeline(features.RegionBags(), BagScaler()), photos),
-        (features.WholePhotoFeatures(), photos),
-        (features.VisualWords(n_words=2, random_state=0), photos),
-        (features.PhotoTagFeatures(), tagged),
-    ]
-    for model, items in cases:
-        expected = model.fit(items).transform(items)
-        np.testing.assert_equal(reloaded(model, path).transform(items), expected)
 
 
 def test_parameters_of_any_accepted_type_survive_for_a_new_fit(path):
@@ -156,12 +144,60 @@ def test_other_files_are_refused(tmp_path):
             load_model(tmp_path / name)
 
 
-def test_only_listed_classes_are_built(path):
-    save_model(BagScaler().fit(DATA.bags), path)
+def rewrite(path, change):
     arrays = read_archive(path, "model", 2)
     content = json.loads(arrays["json"].tobytes())
-    content["model"]["object"]["class"] = "collections.Counter"
+    change(content["model"]["object"], arrays)
     arrays["json"] = np.frombuffer(json.dumps(content).encode(), np.uint8)
     write_archive(path, "model", 2, arrays)
-    with pytest.raises(ValueError, match=r"knows no class 'collections\.Counter'"):
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda node, _: node.update({"class": "collections.Counter"}), "knows no class"),
+        (lambda node, _: node.update({"class": "Path"}), "knows no class"),
+        (lambda node, _: node.update(version=2), "no version 2 of MILES"),
+        (lambda node, _: node["params"].update(C=-1), "'C' parameter"),
+        (lambda node, _: node["params"].update(C={"constant": "eval"}), "no such 'constant'"),
+        (lambda node, _: node["state"].pop("coef_"), "MILES.coef_"),
+        (lambda node, _: node["state"].pop("classes_"), "classes"),
+        (lambda node, _: node["state"].update(gamma_=-1.0), "MILES.gamma_"),
+        (lambda node, _: node["state"].update(intercept_="0"), "MILES.intercept_"),
+        (lambda node, _: node["state"].update(n_features_in_=3), "MILES.prototypes_"),
+        (lambda _, arrays: arrays.update(array1=arrays["array1"] * 2), "array1 has changed"),
+    ],
+)
+def test_an_edited_file_is_refused(change, message, path):
+    save_model(MILES().fit(DATA.bags, DATA.labels), path)
+    rewrite(path, change)
+    with pytest.raises(ValueError, match=f"is damaged.*{message}"):
+        load_model(path)
+
+
+def test_only_declared_attributes_are_saved(path):
+    model = MILES().fit(DATA.bags, DATA.labels)
+    model.extra_ = 1
+    with pytest.raises(ValueError, match=r"extra_, which is not in MILES\._stored"):
+        save_model(model, path)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_flood_of_empty_lists_is_refused_before_it_is_parsed(save, tmp_path):
+    text = np.frombuffer(b"[" + b"[]," * 2_000_000 + b"[]]", np.uint8)
+    save(tmp_path / "flood.npz", format="akt-pmil model", version=1, json=text)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="the limit"):
+            load_model(tmp_path / "flood.npz")
+        assert tracemalloc.get_traced_memory()[1] < 3 * text.size
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_header_that_promises_a_huge_array_is_damage(path):
+    with zipfile.ZipFile(path, "w") as archive, archive.open("json.npy", "w") as member:
+        header = {"descr": "<f8", "fortran_order": False, "shape": (10**13,)}
+        np.lib.format.write_array_header_1_0(member, header)
+    with pytest.raises(ValueError, match="shorter than its header"):
         load_model(path)

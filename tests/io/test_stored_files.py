@@ -1,0 +1,95 @@
+"""Files of every earlier version still open and keep their scores, unless they are damaged."""
+
+import json
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from akt_pmil import load_model, save_model
+from akt_pmil.io._archive import read_archive
+from akt_pmil.transfer import OneVsRestTransfer
+
+HERE = Path(__file__).parent
+FIXTURES = runpy.run_path(str(HERE / "fixtures.py"))
+DATA, outputs = FIXTURES["DATA"], FIXTURES["outputs"]
+FILES = sorted(HERE.glob("version*/*.model"))
+each_file = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.name}/{p.stem}")
+
+
+def test_the_bag_file():
+    assert DATA.labels.tolist() == ["yes", "no"] * 6
+    assert DATA.feature_names == ("u", "v")
+    assert [own.max() for own in DATA.instance_labels] == [1, 0] * 6
+
+
+def test_every_class_has_a_file_of_its_newest_version():
+    needed = set(map(FIXTURES["stem"], FIXTURES["CLASSES"].values()))
+    assert not needed - {path.stem for path in FILES}, "run python tests/io/fixtures.py"
+
+
+@each_file
+def test_stored_models_keep_their_scores_and_can_be_saved_again(path, tmp_path):
+    save_model(load_model(path), tmp_path / "again")
+    scores, expected = outputs(load_model(tmp_path / "again")), np.loadtxt(path.with_suffix(".txt"))
+    np.testing.assert_allclose(np.squeeze(scores), expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["MILEAGE", "MITL", "PMILCPB"])
+def test_an_upgrade_supplies_what_version_1_lacked(name):
+    model = load_model(HERE / "version1" / f"{name}.model")
+    assert (model if name == "PMILCPB" else model[-1]).n_iter_ >= 1
+
+
+def test_a_released_model_of_each_class_from_the_others_is_the_same_model_once_cloned():
+    model = load_model(HERE / "version1" / "fit-AKT-MIL.model")
+    assert repr(model[-1]) == "OneVsRestTransfer(estimator=AKTMIL())"
+    assert isinstance(model[-1], OneVsRestTransfer)
+    refitted = clone(model).fit(DATA.bags, np.tile(["a", "b", "c"], 4))
+    np.testing.assert_allclose(outputs(refitted), outputs(model), atol=1e-4)
+
+
+def damaged_copies(array, rng):
+    """Yield an array with another size, type or value that no fit could have given."""
+    for axis in range(array.ndim):
+        yield np.delete(array, -1, axis)
+    yield array.astype(str) if array.dtype.kind in "fi" else array[:0]
+    if array.dtype.kind in "fi":
+        changed = array.copy()
+        changed.flat[rng.integers(array.size)] = np.nan if array.dtype.kind == "f" else 127
+        yield changed
+
+
+def is_pca_axes(model, array):
+    """Nothing else in a PCA records the number of its axes, so fewer are still a valid model."""
+    pca = getattr(model, "pca_", model)
+    return type(pca).__name__ == "EnergyPCA" and pca.components_ is array
+
+
+@each_file
+def test_a_damaged_array_is_refused_or_changes_no_score(path, monkeypatch):
+    """Without the checksums, which format 1 lacks, the declarations must notice."""
+    arrays, rng = read_archive(path, "model", 2), np.random.default_rng(0)
+    content = json.loads(arrays["json"].tobytes())
+    content.pop("checksums", None)
+    arrays["json"] = np.frombuffer(json.dumps(content).encode(), np.uint8)
+    names = [name for name in arrays if name != "json" and arrays[name].size]
+    if not names or "scikit-learn" in str(content):  # those have only the checksums
+        return
+    expected, n_refused = outputs(load_model(path)), 0
+    for name in rng.permutation(names)[:40]:
+        for damaged in damaged_copies(arrays[name], rng):
+            changed = arrays | {name: damaged}
+            monkeypatch.setattr("akt_pmil.io._models.read_archive", lambda *_, a=changed, **k: a)
+            try:
+                model = load_model(path)
+            except ValueError as error:
+                assert "is damaged" in str(error)
+                n_refused += 1
+            else:
+                if damaged.shape[0] < len(arrays[name]) and is_pca_axes(model, damaged):
+                    continue
+                np.testing.assert_array_equal(outputs(model), expected, err_msg=name)
+    assert n_refused
