@@ -31,5 +31,7 @@ parts:
       - file: book/reproduce
       - file: book/data
       - file: book/files
+      - file: book/models
+      - file: book/pipelines
       - file: book/api
       - file: book/references

@@ -1,16 +1,14 @@
 """Multiple instance learning with constrained positive bags."""
 
-import warnings
 from functools import partial
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
+from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier, warn_not_converged
 from akt_pmil.bags import Array, Bags
 from akt_pmil.kernels import COUNT, NON_NEGATIVE, POSITIVE, InstanceFunction, KernelMixin
 from akt_pmil.solvers import (
@@ -90,12 +88,7 @@ class ConstrainedBagClassifier(KernelMixin, WeightedBagClassifier):
         signed = master.alpha * self.instance_labels_
         self._function_ = kernel.function(signed, float(signed.sum()))
         if not result.converged:
-            warnings.warn(
-                f"{type(self).__name__} did not converge in {self.n_iter_} iterations: "
-                "raise max_iter or tol",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+            warn_not_converged(type(self).__name__, self.max_iter)
 
     def _score_instances(self, X: Array) -> Array:
         return self._function_(X)

@@ -60,8 +60,8 @@ class LabelKernels:
 
     def _cholesky(self, scaled: Array, free: Array) -> Callable[[Array], Array]:
         rows = np.flatnonzero(free)
-        Q = scaled[:, rows].T @ scaled[:, rows]
-        _multiply_upper_triangle(Q, self.matrix, rows)
+        Q = np.zeros((len(rows), len(rows)))
+        _fill_upper_triangle(Q, self.matrix, rows, scaled.take(rows, axis=1))
         Q.flat[:: len(rows) + 1] += 1 / self.costs[rows]
         factor = cho_factor(Q.T, lower=True, overwrite_a=True, check_finite=False)
 
@@ -168,10 +168,17 @@ def _epoch(
     return changed
 
 
-@compiled()
-def _multiply_upper_triangle(Q: Array, kernel: Array, rows: Array) -> None:
-    """Multiply Q by the kernel among ``rows``, on the one triangle that Cholesky's method reads."""
+@compiled(fastmath={"contract"})
+def _fill_upper_triangle(Q: Array, kernel: Array, rows: Array, scaled: Array) -> None:
+    """Put ``scaled' scaled`` times the kernel among ``rows`` in the triangle that is factorised.
+
+    A product in NumPy here would make its BLAS threads compete with SciPy's.
+    """
     for i in range(len(rows)):
-        entries, row = Q[i], kernel[rows[i]]
-        for j in range(i, len(rows)):
-            entries[j] *= row[rows[j]]
+        entries, row, columns = Q[i, i:], kernel[rows[i]], rows[i:]
+        for t in range(len(scaled)):
+            factor, signs = scaled[t, i], scaled[t, i:]
+            for j in range(len(entries)):
+                entries[j] += factor * signs[j]
+        for j in range(len(entries)):
+            entries[j] *= row[columns[j]]
