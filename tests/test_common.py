@@ -377,6 +377,13 @@ def test_giving_every_training_bag_one_class_is_never_silent(name):
             assert any("every training bag the same class" in str(w.message) for w in caught)
 
 
+def test_mi_svm_warns_if_a_few_instances_recur_in_both_classes():
+    pool = np.eye(3)
+    bags = [np.vstack([pool, pool[[label] * 3]]) for label in np.tile(Y, 2)]
+    with pytest.warns(UserWarning, match="every training bag the same class"):
+        make("InstanceMISVM").fit(bags, np.tile(Y, 2))
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     "name", [n for n in BAG_CLASSIFIERS if "gamma_scale" in make(n).get_params()]

@@ -145,15 +145,15 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
             models = [type(self)(**params) for _ in problems]
             shared = {"n_features_in_": packed.X.shape[1], "multilabel_": False}
             for model, signs in zip(models, problems, strict=True):
-                vars(model).update(shared, classes_=np.array([0, 1]))
+                model.__dict__.update(shared, classes_=np.array([0, 1]))
                 model._fit(
                     packed, signs, weigh_classes(class_weight, labels, signs, weights), **extra
                 )
-                vars(model).update(self.get_params(deep=False))
+                model.__dict__.update(self.get_params(deep=False))
             if not self._only_ranks:
                 check_training_scores(models, packed, problems, multilabel=labels.ndim == 2)
         several = {**shared, "estimators_": models, **most_iterations(models)}
-        self._replace_state(vars(models[0]) if len(models) == 1 else several, names)
+        self._replace_state(models[0].__dict__ if len(models) == 1 else several, names)
         self.classes_ = classes
         self.multilabel_ = labels.ndim == 2
         return self
@@ -161,7 +161,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def _replace_state(self, state: dict[str, Any], names: Array | None) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        vars(self).update(state)
+        self.__dict__.update(state)
         if names is not None:
             self.feature_names_in_ = names
 

@@ -13,6 +13,7 @@ from akt_pmil.bags import Array, Bags
 _STANDARDISE = "standardise the features, for example with BagScaler"
 _GREATEST_VALUE = 1e6
 _GREATEST_RATIO = 1e3  # of a feature's range to the median range
+_FEW_INSTANCES = 200
 _N_PROBES = 2  # bags of each class, which usually show that both are predicted
 
 
@@ -34,10 +35,7 @@ def blaming_the_scale(X: Array, method: str) -> Iterator[None]:
 
 def check_training_scores(models: list[Any], bags: Bags, problems: Array, multilabel: bool) -> None:
     """Refuse scores that are not finite, and warn if every training bag is given one class."""
-    first_of_each = [
-        np.flatnonzero(side)[:_N_PROBES] for side in (*(problems > 0), problems[0] < 0)
-    ]
-    for part in (bags.take(np.unique(np.concatenate(first_of_each))), bags):
+    for part in _samples(bags, problems):
         scores = np.array([model._score_bags(part) for model in models])
         if not np.isfinite(scores).all():
             raise ValueError("the fit gave scores that are not finite")
@@ -50,6 +48,14 @@ def check_training_scores(models: list[Any], bags: Bags, problems: Array, multil
             "features and their scale, or try other parameters or another method",
             stacklevel=4,
         )
+
+
+def _samples(bags: Bags, problems: Array) -> Iterator[Bags]:
+    """Yield a few bags of each class, unless all of them are as quick to score; then all."""
+    if len(bags.X) > _FEW_INSTANCES:
+        classes = [*(problems > 0), problems[0] < 0]
+        yield bags.take(np.unique(np.concatenate([np.flatnonzero(c)[:_N_PROBES] for c in classes])))
+    yield bags
 
 
 def _only_favours_the_majority(scores: Array, positive: Array) -> bool:

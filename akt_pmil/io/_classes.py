@@ -17,7 +17,7 @@ def class_named(name: str) -> type | None:
     for method in METHODS.values():
         if method.class_name == name:
             return method.estimator
-    if name in akt_pmil.__all__ and _is_storable(found := getattr(akt_pmil, name)):
+    if name in dir(akt_pmil) and _is_storable(found := getattr(akt_pmil, name)):
         return found
     # The parts of a model are in modules that its own class has imported.
     for module in [module for key, module in sys.modules.copy().items() if _is_ours(key)]:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from akt_pmil._base import most_iterations
@@ -77,10 +78,11 @@ class Encoder:
         ours = cls is Pipeline or cls.__module__.startswith("akt_pmil.")
         if not ours or self._class_named(cls.__name__) is not cls:
             raise cannot_save(value)
+        state: dict[str, Any] = {}
         if isinstance(value, Pipeline):
-            params, state = {"steps": value.steps}, {}
+            params = {"steps": value.steps}
         elif is_dataclass(value):
-            params, state = {name: getattr(value, name) for name in declaration(value)}, {}
+            params = {name: getattr(value, name) for name in declaration(value)}
         else:
             params, state = value.get_params(deep=False), _fitted_state(value)
         if not isinstance(value, Pipeline) and is_fitted(value):
@@ -148,7 +150,7 @@ class Decoder:
         if issubclass(cls, Pipeline):
             return cls(stored["steps"])
         _upgrade(cls, stored, content.get("version", 1))
-        if is_dataclass(cls):
+        if not issubclass(cls, BaseEstimator):  # a dataclass
             check_stored(part := cls(**stored))
             return part
         state = {key: item for key, item in stored.items() if key.endswith("_")}

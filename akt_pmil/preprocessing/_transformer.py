@@ -151,7 +151,7 @@ def _stack(bags: Any) -> tuple[Any, list[int]]:
         raise ValueError(
             "expected a sequence of bags, each (n_instances, n_features): use [X] for one"
         )
-    tables = [bag if hasattr(bag, "shape") else _as_array(bag) for bag in bags]
+    tables: list[Any] = [bag if hasattr(bag, "shape") else _as_array(bag) for bag in bags]
     if not tables:
         raise ValueError("there are no bags")
     for index, table in enumerate(tables):

@@ -196,7 +196,7 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
                 break
         self.classes_, self.n_features_in_ = classes, X.shape[1]
         record_feature_names(self, [table])
-        vars(self).update(most_iterations(stages))
+        self.__dict__.update(most_iterations(stages))
         self.stages_, self.stage_n_bags_ = stages, stage_n_bags
         self.selected_, self.negatives_ = queue[:n_taken].copy(), untagged[:n_taken].copy()
         self.instance_labels_ = stages[-1].instance_labels_[:n_taken]

@@ -41,7 +41,8 @@ class OneVsRestTransfer(MetaEstimatorMixin, BagClassifier):
         A transfer method with no ``sources`` of its own; by default ``FewShotMIL()``. A dict in
         its ``class_weight`` names the classes of ``y``.
     positive : label, optional
-        Learn this class alone, and give one score for each bag.
+        Learn this class alone, and give one score for each bag. ``score`` then counts the other
+        classes as one; any other scorer in a search must do so itself.
     random_state : int or RandomState, default=0
         Draws the sources' negative bags.
 
@@ -69,6 +70,7 @@ class OneVsRestTransfer(MetaEstimatorMixin, BagClassifier):
     }
     _stored: ClassVar[Stored] = {"estimators_": [BagClassifier], "n_iter_": int | None}
     __metadata_request__fit: ClassVar = {"bags": UNUSED}
+    __metadata_request__score: ClassVar = {"bags": UNUSED}
 
     def __init__(
         self, estimator: Any = None, *, positive: Any = None, random_state: Any = 0

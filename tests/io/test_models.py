@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 import akt_pmil
@@ -27,6 +28,7 @@ PUBLIC = [
     for package in (akt_pmil, baselines, features)
     for name in package.__all__
     if isinstance(cls := getattr(package, name), type) and issubclass(cls, BaseEstimator)
+    if not issubclass(cls, Pipeline)
 ]
 CLASSIFIERS = [cls for cls in PUBLIC if issubclass(cls, BagClassifier)]
 RANKERS = [cls for cls in PUBLIC if hasattr(cls, "decision_function") and cls not in CLASSIFIERS]
