@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -37,7 +37,7 @@ class BagData:
     groups : ndarray of str of shape (n_bags,) or None
         The patient, scaffold or site of each bag. Bags of one group belong in the same fold.
     coords : list of ndarray of shape (n_instances, 2) or None
-        The position ``(x, y)`` of each instance, if known.
+        The position ``(x, y)`` of each instance, if known. A bag without positions has None.
     folds : ndarray of str of shape (n_bags,) or None
         The fold of each bag in a fixed split.
     label_names : tuple of str or None
@@ -50,7 +50,7 @@ class BagData:
     instance_labels: list[Array] | None = None
     feature_names: tuple[str, ...] | None = None
     groups: Array | None = None
-    coords: list[Array] | None = None
+    coords: list[Any] | None = None
     folds: Array | None = None
     label_names: tuple[str, ...] | None = None
 
@@ -64,6 +64,12 @@ class Bags:
 
     X: Array
     offsets: Array
+
+    _stored: ClassVar = {"X": "n_instances n_features", "offsets": "int n_offsets"}
+
+    def _is_consistent(self) -> bool:
+        ends = self.offsets[:1].tolist() + self.offsets[-1:].tolist()
+        return ends == [0, len(self.X)] and bool((self.offsets[1:] > self.offsets[:-1]).all())
 
     @classmethod
     def from_sizes(cls, X: Array, sizes: Any) -> "Bags":

@@ -1,122 +1,54 @@
-"""From a long table to bags: one label for each bag, and its rows together."""
-
-import re
-import unicodedata
-import warnings
+"""From a long table to bags: the rows of each bag together, with its labels."""
 
 import numpy as np
 
 from akt_pmil.bags import Array, BagData, Bags
-from akt_pmil.io._columns import Columns, quote
-from akt_pmil.io._numbers import as_number
-from akt_pmil.io._roles import HOW_TO_NAME, ColumnOptions, Roles, assign_roles
-
-_LONGEST_NAME = 1_000  # characters in an id or a label
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f]")
-_MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+from akt_pmil.io._columns import Columns
+from akt_pmil.io._labels import describe_bags, read_ids, read_labels
+from akt_pmil.io._labels import label_key as label_key
+from akt_pmil.io._leaks import choose_features, find_instance_columns, warn_of_text
+from akt_pmil.io._names import COORDINATE_NAMES
+from akt_pmil.io._options import ColumnOptions
+from akt_pmil.io._roles import Roles, assign_roles
 
 
 def group_rows(table: Columns, choice: ColumnOptions) -> BagData:
     """Return the bags in the order of their first rows, each with its rows in their own order."""
     roles = assign_roles(table, choice)
-    codes, ids = _ids(table, roles.bag)
-    labels = _bag_labels(table, roles, codes, ids)
-    inside = _labels(table, roles.instance_label)
-    numbers = table.numbers(roles.features)
-    if not numbers:
+    bags, ids = read_ids(table, roles.bag)
+    fields = {"labels": None} | describe_bags(table, roles, bags, ids)
+    features, inside = choose_features(table, roles, choice, bags), roles.instance_label
+    if not table.names and table.files is None:
+        counters, inside = find_instance_columns(table, roles, bags, fields["labels"])
+        features = [column for column in features if column not in (*counters, inside)]
+    coords = _coordinates(table, roles, features)
+    if table.files is not None:  # As in a slide's HDF5 file, a position is not a feature.
+        features = [column for column in features if column not in coords or column in roles.kept]
+
+    numbers = table.numbers(features)
+    if not numbers and table.matrix is None:
         raise ValueError(f"{table.source} has no column of numbers to use as a feature")
-    _warn_of_left_out(table, [column for column in roles.features if column not in numbers])
-    order = np.argsort(codes, kind="stable")
-    bags = Bags.from_sizes(np.array(list(numbers.values())).T[order], np.bincount(codes))
-    return BagData(
-        list(bags),
-        labels,
-        np.array(ids),
-        None if inside is None else bags.split(inside[order]),
-        tuple(table.names[column] for column in numbers) if table.names else None,
-    )
+    warn_of_text(table, [column for column in features if column not in numbers])
+    X = np.array(list(numbers.values())).T if table.matrix is None else table.matrix
+    order = np.argsort(bags, kind="stable")
+    packed = Bags.from_sizes(np.ascontiguousarray(X[order]), np.bincount(bags))
+
+    if inside is not None:
+        labels = read_labels(table, inside, np.array(ids, dtype=object)[bags])
+        fields["instance_labels"] = None if labels is None else packed.split(labels[order])
+    if coords:
+        fields["coords"] = packed.split(np.column_stack(list(coords.values()))[order])
+    if table.has_feature_names and any(titles := tuple(map(table.name, numbers))):
+        fields["feature_names"] = titles
+    return BagData(bags=list(packed), ids=np.array(ids), **fields)
 
 
-def label_key(text: str) -> str:
-    """Reduce the ways of typing one label, such as ``Yes`` and ``yes.``, to one."""
-    return unicodedata.normalize("NFKC", text).casefold().replace("−", "-").removesuffix(".")
-
-
-def _texts(table: Columns, column: int) -> tuple[Array, list[str]]:
-    codes, texts = table.distinct(column)
-    for code, text in enumerate(texts):
-        if len(text) > _LONGEST_NAME or _CONTROL.search(text):
-            raise ValueError(
-                f"{_first(table, codes, code)}: the {table.title(column)} holds {quote(text)}; ids "
-                f"and labels have at most {_LONGEST_NAME:,} characters and no control character"
-            )
-    return codes, texts
-
-
-def _first(table: Columns, codes: Array, code: int) -> str:
-    return table.where(int(np.argmax(codes == code)))
-
-
-def _ids(table: Columns, column: int) -> tuple[Array, list[str]]:
-    codes, ids = _texts(table, column)
-    if "" in ids:
-        where = _first(table, codes, ids.index(""))
-        raise ValueError(f"{where}: the bag id, in the {table.title(column)}, is empty")
-    seen: dict[str, str] = {}
-    for code, name in enumerate(ids):
-        if (other := seen.setdefault(label_key(name).removesuffix(".0"), name)) != name:
-            warnings.warn(
-                f"{_first(table, codes, code)}: the ids {quote(other)} and {quote(name)} look "
-                "alike but are read as two bags; if they are one, spell them the same",
-                stacklevel=2,
-            )
-            break
-    return codes, ids
-
-
-def _labels(table: Columns, column: int | None) -> Array | None:
-    """Return each row's label as a number, a boolean or text; None if no row has one."""
-    if column is None:
-        return None
-    codes, texts = _texts(table, column)
-    keys = [label_key(text) for text in texts]
-    missing = [key in _MISSING for key in keys]
-    if all(missing):
-        return None
-    if any(missing):
-        where = _first(table, codes, missing.index(True))
-        raise ValueError(f"{where}: the label, in the {table.title(column)}, is missing")
-    numbers = np.array([as_number(key.replace(",", ".")) for key in keys])
-    if np.isfinite(numbers).all():
-        whole = (numbers % 1 == 0).all() and np.abs(numbers).max() < 2**53
-        return (numbers.astype(np.int64) if whole else numbers)[codes]
-    if set(keys) <= {"true", "false"}:
-        return (np.array(keys) == "true")[codes]
-    commonest_last = np.argsort(-np.bincount(codes), kind="stable")[::-1]
-    spelling = {keys[code]: texts[code] for code in commonest_last}
-    return np.array([spelling[key] for key in keys])[codes]
-
-
-def _bag_labels(table: Columns, roles: Roles, codes: Array, ids: list[str]) -> Array | None:
-    if (labels := _labels(table, roles.label)) is None:
-        return None
-    firsts = np.unique(codes, return_index=True)[1]
-    if (conflicts := labels != labels[firsts][codes]).any():
-        row = int(conflicts.argmax())
-        first = firsts[codes[row]]
-        guess = f"; if the {table.title(roles.bag)} is not the bag, {HOW_TO_NAME}"
-        raise ValueError(
-            f"{table.where(row)}: bag {quote(ids[codes[row]])} has conflicting labels, "
-            f"{labels[row].item()!r} here and {labels[first].item()!r} in "
-            f"{table.unit} {table.lines[first]}{guess if roles.inferred else ''}"
-        )
-    return labels[firsts]
-
-
-def _warn_of_left_out(table: Columns, columns: list[int]) -> None:
-    if columns:
-        titles = ", the ".join(table.title(column) for column in columns[:5])
-        more = f" and {len(columns) - 5} more" if len(columns) > 5 else ""
-        warnings.warn(
-            f"{table.source}: left out for holding no number: the {titles}{more}", stacklevel=2
-        )
+def _coordinates(table: Columns, roles: Roles, features: list[int]) -> dict[int, Array]:
+    """Return the columns ``x`` and ``y``, if they place instances that other columns describe."""
+    free = {table.keys[i]: i for i in (*features, *roles.ignored)} if table.names else {}
+    for x, y in COORDINATE_NAMES:
+        if x in free and y in free and "z" not in free and set(features) - {free[x], free[y]}:
+            coords = {free[key]: table.as_numbers(free[key]) for key in (x, y)}
+            if np.isfinite(list(coords.values())).all():
+                return coords
+    return {}

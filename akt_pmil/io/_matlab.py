@@ -9,24 +9,38 @@ from typing import Any
 import numpy as np
 from numpy.dtypes import StringDType
 from scipy import sparse
-from scipy.io.matlab import MatReadError, loadmat
+from scipy.io.matlab import MatlabOpaque, MatReadError, loadmat
 
-from akt_pmil.bags import Array, BagData, check_instances
+from akt_pmil.bags import Array, check_instances
 from akt_pmil.io._columns import Columns
-from akt_pmil.io._grouping import group_rows
-from akt_pmil.io._roles import BAG_NAMES, LABEL_NAMES, ColumnOptions
+from akt_pmil.io._leaks import labels_instances
+from akt_pmil.io._names import BAG_NAMES, LABEL_NAMES
 from akt_pmil.io._table import name_key
 
 _FEATURE_NAMES = frozenset({"features", "x", "data", "instances"})
 
 
-def read_matlab(path: Path, choice: ColumnOptions) -> BagData:
+def read_matlab(path: Path) -> Columns:
     variables = _load(path)
+    plain = {name: value for name, value in variables.items() if not _is_object(value)}
     try:
-        table = _to_table(str(path), variables)
+        table = replace(_to_table(str(path), plain), has_feature_names=False)
     except (IndexError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} does not hold bags in a known layout: {error}") from None
-    return replace(group_rows(table, choice), feature_names=None)
+        if len(plain) == len(variables):
+            raise ValueError(f"{path} does not hold bags in a known layout: {error}") from None
+    else:
+        # An object beside unlabelled bags may be their labels.
+        if len(plain) == len(variables) or "label" in table.keys:
+            return table
+    raise ValueError(
+        f"{path} holds a MATLAB object, such as a table, string or prdataset, which is not read: "
+        "save the features, bag_ids and labels as plain arrays"
+    )
+
+
+def _is_object(value: Any) -> bool:
+    nested = value.flat if isinstance(value, np.ndarray) and value.dtype == object else ()
+    return any(isinstance(item, MatlabOpaque) for item in (value, *nested))
 
 
 def _load(path: Path) -> dict[str, Any]:
@@ -92,17 +106,12 @@ def _from_cells(source: str, cells: Array, labels: Any) -> Columns:
     ids = np.repeat(np.arange(1, len(bags) + 1), [len(bag) for bag in bags])
     labels = None if labels is None else _vector(labels)
     table = _table(source, np.concatenate(bags), ids, labels)
-    if labels is not None and labels.dtype.kind != "T" and _ends_with_labels(bags, labels):
+    # Some published collections append the instances' labels to the features.
+    per_bag = labels if labels is not None and len(labels) == len(bags) else None
+    if labels_instances(table.values[-1], ids - 1, per_bag):
         warnings.warn(f"{source}: the last column of each bag is read as its labels", stacklevel=2)
         return replace(table, names=[*(table.names or ())[:-1], "instance_label"])
     return table
-
-
-def _ends_with_labels(bags: list[Array], labels: Array) -> bool:
-    """Tell whether the last feature gives the label away, as in some published collections."""
-    last = [bag[:, -1] for bag in bags]
-    same = np.array_equal([column.max() > 0 for column in last], labels > 0)
-    return same and len(set(labels)) == 2 and set(np.concatenate(last)) <= {-1, 0, 1}
 
 
 def _table(source: str, features: Any, ids: Array, labels: Array | None) -> Columns:

@@ -1,25 +1,48 @@
 """One entry point for every kind of bag file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from stat import S_ISREG
 
 import pandas as pd
 
 from akt_pmil.bags import BagData
 from akt_pmil.io._arff import read_arff
+from akt_pmil.io._arrays import ARRAY_SUFFIXES, is_own_archive
 from akt_pmil.io._columns import Columns
-from akt_pmil.io._delimited import read_delimited
+from akt_pmil.io._folders import FEATURE_SUFFIXES, FeatureFiles, walk
 from akt_pmil.io._grouping import group_rows
+from akt_pmil.io._header import HEAD_ROWS
+from akt_pmil.io._join import LabelsFile, join_labels
+from akt_pmil.io._leaks import warn_of_copied_label
 from akt_pmil.io._matlab import read_matlab
 from akt_pmil.io._npz import read_npz
-from akt_pmil.io._roles import ColumnOptions
+from akt_pmil.io._options import Column, ColumnOptions, as_columns, locate
+from akt_pmil.io._photo_suffixes import PHOTO_SUFFIXES
 from akt_pmil.io._svmlight import is_svmlight, read_svmlight
-from akt_pmil.io._table import HEAD_ROWS, PathLike, read_lines
+from akt_pmil.io._table import PathLike, format_of, read_lines
+from akt_pmil.io._tabular import PARQUET, WORKBOOKS, c45_companions, read_bag_columns
 
+_AS_TABLE = "save it as CSV or Parquet"
 _NOT_READ = {
-    **dict.fromkeys((".xls", ".xlsx", ".ods"), "is a workbook: save the sheet as CSV UTF-8"),
-    **dict.fromkeys((".gz", ".zip", ".bz2", ".xz", ".z"), "is compressed: unpack it first"),
+    suffix: f"is {kind}, which is not read: {remedy}"
+    for suffixes, kind, remedy in [
+        (".xls .xlsb .ods .numbers", "this kind of workbook", "save it as .xlsx or CSV UTF-8"),
+        (".z .zst .7z .rar .tar .tgz", "this kind of archive", "unpack it first"),
+        (".rda .rdata .rds", "an R data file", _AS_TABLE),
+        (".pkl .pickle .joblib", "a pickle", f"it could run code; {_AS_TABLE}"),
+        (".feather .arrow", "an Arrow file", _AS_TABLE),
+        (".json .jsonl", "a JSON file", _AS_TABLE),
+        (".h5ad .loom", "a single-cell file", _AS_TABLE),
+        (".sav .dta .sas7bdat", "a file of SPSS, Stata or SAS", _AS_TABLE),
+        (".db .sqlite", "a database", _AS_TABLE),
+        (".safetensors", "a safetensors file", "save it as .npz or .h5"),
+        (".svs .ndpi .mrxs", "a whole slide", "extract its features first"),
+        (" ".join(PHOTO_SUFFIXES), "a photo", "give its folder to the commands"),
+    ]
+    for suffix in suffixes.split()
 }
 
 
@@ -27,38 +50,53 @@ def read_bags(
     source: PathLike | pd.DataFrame,
     *,
     bag_column: str | int | None = None,
-    label_column: str | int | None = None,
+    label_column: str | int | Sequence[str | int] | None = None,
     ignore_columns: Sequence[str | int] = (),
+    labels: PathLike | pd.DataFrame | None = None,
+    group_column: str | int | None = None,
+    fold_column: str | int | None = None,
+    keep_columns: Sequence[str | int] = (),
 ) -> BagData:
-    """Read bags from a file or a data frame.
+    """Read bags from a file, a folder of feature files, or a data frame.
 
     A table has one row for each instance, and the rows of a bag need not be adjacent. The bag and
     label columns are found by their names or, without a header, by their values. The other columns
-    of numbers are the features.
+    of numbers are the features, except ids such as ``patient_id``.
 
     Parameters
     ----------
     source : str, path or DataFrame
-        A delimited table (CSV, TSV), a C4.5 ``.data`` file, a relational or flat ARFF file, an
-        ``instance:bag:label`` svmlight file, a MATLAB ``.mat`` file, or an ``.npz`` file from
-        :func:`~akt_pmil.io.write_bags`.
+        A table (CSV or TSV, perhaps compressed; Parquet; ``.xlsx``); a folder with an ``.h5``,
+        ``.npy``, ``.npz``, ``.pt`` or ``.csv`` file for each bag; a C4.5, ARFF, svmlight or MATLAB
+        file; or an ``.npz`` file from :func:`~akt_pmil.io.write_bags`.
     bag_column : str or int, optional
         The name of the column of bag ids, or its position from 0.
-    label_column : str, int or False, optional
-        The same for the labels. False says that the table has none.
+    label_column : str, int, sequence of these, or False, optional
+        The same for the labels, or for each of several labels. False says that there are none.
     ignore_columns : sequence of str or int, default=()
         Columns that are not features.
+    labels : str, path or DataFrame, optional
+        A table with a row for each bag, which names the bag by its id or its file name. It may
+        hold the label, group and fold columns, and their positions then refer to it.
+    group_column : str, int or False, optional
+        The column of patients, scaffolds or sites, whose bags belong in one fold. Without it, a
+        column that looks like one draws a warning; False says that the bags are independent.
+    fold_column : str or int, optional
+        The column that gives each bag its fold in a fixed split.
+    keep_columns : sequence of str or int, default=()
+        Columns that are features although they look like ids or labels.
 
     Returns
     -------
     BagData
-        The bags in the order of their first rows, with ids as written. Labels are numbers or
-        booleans if all are written so, text otherwise, and None if there are none.
+        The bags in the order of their first rows or of their file names, with ids as written.
+        Labels are numbers or booleans if all are written so, text otherwise, and None if there are
+        none. Features are float64, but a folder of float32 files stays float32.
 
     Raises
     ------
     ValueError
-        If the file is ambiguous or faulty. The message names the line or the bag.
+        If the input is ambiguous or faulty. The message names the file, and the line or the bag.
 
     Examples
     --------
@@ -66,39 +104,116 @@ def read_bags(
     >>> data = read_bags(table)
     >>> data.ids.tolist(), data.labels.tolist(), data.bags[0].tolist()
     (['a', 'b'], [1, 0], [[0.5], [3.0]])
+    >>> slides = pd.DataFrame({"slide": ["b.svs", "a.svs"], "patient": "p1", "grade": [1.5, 3]})
+    >>> data = read_bags(table[["bag", "size"]], labels=slides, group_column="patient")
+    >>> data.labels.tolist(), data.groups.tolist()
+    ([3.0, 1.5], ['p1', 'p1'])
     """
-    ignore = [ignore_columns] if isinstance(ignore_columns, str | int) else ignore_columns
-    choice = ColumnOptions(bag_column, label_column, tuple(ignore))
-    if isinstance(source, pd.DataFrame):
-        return group_rows(Columns.from_frame(source), choice)
-    return read_file(Path(source), choice)
+    choice = ColumnOptions(
+        bag=bag_column,
+        label=label_column,
+        ignore=as_columns(ignore_columns),
+        features=as_columns(keep_columns),
+        group=group_column,
+        fold=fold_column,
+    )
+    return read_file(
+        source if isinstance(source, pd.DataFrame) else Path(source),
+        choice,
+        labels if labels is None or isinstance(labels, pd.DataFrame) else Path(labels),
+    )
 
 
 def files_read(path: Path, labels: Path | None = None) -> list[Path]:
     """List every file that reading ``path`` may open, so that no output replaces one."""
     found = [path, *filter(None, [labels])]
     if path.is_dir():
-        return found + [file for file in path.rglob("*") if file.is_file()]
-    if path.suffix.lower() in (".names", ".data"):
-        found += [path.with_suffix(".names"), path.with_suffix(".data")]
+        suffixes = {*FEATURE_SUFFIXES, *PHOTO_SUFFIXES, ".xmp"}
+        return found + [file for file in walk(path) if format_of(file) in suffixes]
+    if path.suffix.lower() in (".names", ".data", ".test"):
+        found += c45_companions(path)
     return found
 
 
-def read_file(path: Path, choice: ColumnOptions, labels: Path | None = None) -> BagData:
-    suffix = path.suffix.lower()
-    if suffix in _NOT_READ and path.exists():
-        raise ValueError(f"{path} {_NOT_READ[suffix]}")
-    if suffix == ".npz":
-        if not choice.lenient and (choice.bag is not None or choice.label or choice.ignore):
-            raise ValueError(f"{path} has no columns to name: it says itself what it holds")
-        return read_npz(path)
-    if suffix == ".mat":
-        return read_matlab(path, choice)
-    if suffix == ".names":
-        path = path.with_suffix(".data")
-    if path.exists() and not path.is_file():
+def read_file(
+    source: Path | pd.DataFrame, choice: ColumnOptions, labels: LabelsFile | None = None
+) -> BagData:
+    """Read bags as :func:`read_bags` does."""
+    for path in source, labels:
+        if isinstance(path, Path) and not (path is source and path.is_dir()):
+            _check_readable(path)
+    own = choice if labels is None else _beside_labels_file(choice)
+    files = table = None
+    if isinstance(source, Path) and source.suffix.lower() == ".npz" and is_own_archive(source):
+        data = read_npz(source)
+    elif isinstance(source, Path) and (source.is_dir() or source.suffix.lower() in ARRAY_SUFFIXES):
+        files = FeatureFiles(source, own, labels if isinstance(labels, Path) else None)
+        data, table = files.data, files.table
+    else:
+        table, own = _read_columns(source, own)
+        data = group_rows(table, own)
+
+    found = _columns_found(data, table, choice)
+    if labels is not None:
+        data = join_labels(data, labels, choice, found)
+    elif table is None and not choice.lenient and set(choice.named) - set(found):
+        raise ValueError(
+            f"{source} has no columns to name: give a table of them as labels (--labels)"
+        )
+    if files:  # last, so that a fault in the labels shows before gigabytes are read
+        data = files.load(data)
+    if table:
+        warn_of_copied_label(data, table.source, choice)
+    return data
+
+
+def _check_readable(path: Path) -> None:
+    if not S_ISREG(path.stat().st_mode):
         raise ValueError(f"{path} is a folder or a stream, not a file")
-    head = islice(read_lines(path), HEAD_ROWS)
-    if suffix == ".arff" or any(line.lower().split()[:1] == ["@relation"] for line in head):
-        return read_arff(path, choice)
-    return (read_svmlight if is_svmlight(path) else read_delimited)(path, choice)
+    if format_of(path) in _NOT_READ:
+        raise ValueError(f"{path} {_NOT_READ[format_of(path)]}")
+
+
+def _beside_labels_file(choice: ColumnOptions) -> ColumnOptions:
+    """Return the options for the bags' own table: positions of roles refer to the labels file."""
+
+    def by_name(column: Column | None) -> Column | None:
+        is_position = as_columns(column) and not isinstance(column, str)
+        return f"column {column} of the labels file" if is_position else column
+
+    labels = [column for column in choice.labels if isinstance(column, str)]
+    return replace(
+        choice,
+        label=False if choice.label is False else labels,
+        group=by_name(choice.group),
+        fold=by_name(choice.fold),
+        labels_file=True,
+    )
+
+
+def _read_columns(
+    source: Path | pd.DataFrame, choice: ColumnOptions
+) -> tuple[Columns, ColumnOptions]:
+    if isinstance(source, pd.DataFrame):
+        return Columns.from_frame(source, "the data frame"), choice
+    path = c45_companions(source)[1] if source.suffix.lower() == ".names" else source
+    suffix = format_of(path)
+    if suffix != path.suffix.lower() and suffix in (".mat", *ARRAY_SUFFIXES, *PARQUET, *WORKBOOKS):
+        raise ValueError(f"{path} is compressed, and only text is read so: unpack it first")
+    if suffix == ".mat":
+        return read_matlab(path), choice
+    if suffix not in (*PARQUET, *WORKBOOKS):
+        head = list(islice(read_lines(path), HEAD_ROWS))
+        if suffix == ".arff" or any(line.lower().split()[:1] == ["@relation"] for line in head):
+            return read_arff(path, choice)
+        if is_svmlight(head):
+            return read_svmlight(path, choice), choice
+    return read_bag_columns(path, choice)
+
+
+def _columns_found(data: BagData, table: Columns | None, choice: ColumnOptions) -> list[Column]:
+    """Return the named columns that the bags' own file has."""
+    if table:
+        return [x for x in choice.named if isinstance(x, str) and locate(table, x, lenient=True)]
+    stored = (choice.group, data.groups), (choice.fold, data.folds)
+    return [column for column, values in stored if column is not None and values is not None]

@@ -1,140 +1,74 @@
-"""Which column of a long table holds the bag, which the label, and which the features."""
+"""Which columns of a long table hold the bag, its labels, its group and its fold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
-from warnings import warn
 
-import numpy as np
-
-from akt_pmil.bags import Array
-from akt_pmil.io._columns import Columns, quote
-from akt_pmil.io._numbers import as_number
-from akt_pmil.io._table import name_key
-
-Column = str | int
-
-
-def _names(words: str, endings: Sequence[str] = ("",)) -> frozenset[str]:
-    return frozenset(word + ending for word in words.split() for ending in endings)
-
-
-_ID = ("", "s", "id", "ids", "name", "no", "number", "index", "idx")
-# Each role has tiers of names: a later tier counts only if no column has a name of an earlier one.
-BAG_NAMES = (
-    _names("bag milbag", _ID),
-    _names("molecule image photo file slide patient subject document group", _ID),
-    _names("id name"),
-)
-LABEL_NAMES = (
-    _names("baglabel baglabels bagclass"),
-    _names("label labels class classlabel target"),
-    _names("category y"),
-)
-_INSTANCE_LABELS = (_names("instancelabel instancelabels instlabel instanceclass"),)
-_ROW_NAMES = _names("instance inst conformation", _ID) | _names("id index unnamed0")
-_ROLE_NAMES = BAG_NAMES[0] | LABEL_NAMES[0] | LABEL_NAMES[1]
-
-HOW_TO_NAME = (
-    "name the columns with bag_column and label_column (--bag-column and --label-column, "
-    "or --no-labels)"
-)
-
-
-@dataclass(frozen=True)
-class ColumnOptions:
-    """What the caller says of the columns. ``label`` is False if there are no labels.
-
-    If ``lenient``, a name that the table lacks is passed over. The names in ``features`` are
-    known to be features, whatever role they suggest.
-    """
-
-    bag: Column | None = None
-    label: Column | Sequence[Column] | None = None
-    ignore: Sequence[Column] = ()
-    lenient: bool = False
-    features: Sequence[Column] = ()
-    group: Column | None = None
-    fold: Column | None = None
+from akt_pmil.io import _names as names
+from akt_pmil.io._columns import Columns
+from akt_pmil.io._layout import guess_layout, names_instances
+from akt_pmil.io._options import HOW_TO_NAME, ColumnOptions, locate
+from akt_pmil.io._options import Column as Column
 
 
 class Roles(NamedTuple):
+    """Positions of columns. ``rest`` may be features, and ``kept`` certainly are."""
+
     bag: int
-    label: int | None
-    instance_label: int | None
-    features: list[int]
-    inferred: bool
+    labels: list[int]
+    group: int | None = None
+    fold: int | None = None
+    instance_label: int | None = None
+    rest: Sequence[int] = ()
+    kept: Sequence[int] = ()
+    ignored: Sequence[int] = ()
+    guessed: bool = False
 
 
 def assign_roles(table: Columns, choice: ColumnOptions) -> Roles:
     """Follow the caller's choice, then the header's names, then the values themselves."""
-    ignored = {_locate(table, column, choice) for column in choice.ignore}
-    bag = _locate(table, choice.bag, choice)
-    unlabelled = choice.label is False
-    label = None if unlabelled else _locate(table, choice.label, choice)
-    if bag is not None and bag == label:
-        raise ValueError(f"{table.source}: the {table.title(bag)} cannot be both bag and label")
-    keys = {i: name_key(name) for i, name in enumerate(table.names or ()) if i not in ignored}
-    known = set(map(name_key, choice.features))
-    keys = {i: "feature" if key in known else key for i, key in keys.items()}
-    if keys.get(0) == "" and 0 not in (bag, label):  # the row numbers that pandas and R write
-        ignored.add(0)
-    if bag is None:
-        bag = _by_name(table, {i: key for i, key in keys.items() if i != label}, BAG_NAMES)
-    if label is None and not unlabelled:
-        coordinate = "y" if "x" in keys.values() else None
-        offered = {i: key for i, key in keys.items() if i != bag and key != coordinate}
-        label = _by_name(table, offered, LABEL_NAMES)
-    free = [i for i in range(len(table.values)) if i not in ignored]
-    inferred = bag is None or (label is None and not unlabelled and not keys)
-    if bag is None or inferred:
-        bag, label = _by_values(table, free, bag, label, unlabelled)
-    if not keys and bag == 0 and label != 1 and 1 in free and _names_instances(table, 1):
-        free.remove(1)
-    inside = _by_name(table, {i: key for i, key in keys.items() if i != label}, _INSTANCE_LABELS)
-    rest = [i for i in free if i not in (bag, label, inside)]
-    features = [i for i in rest if keys.get(i) not in _ROLE_NAMES and keys.get(i) not in _ROW_NAMES]
-    for i in rest:
-        if keys.get(i) in _ROLE_NAMES and not unlabelled:
-            warn(
-                f"{table.source}: the {table.title(i)} is left out, since it is named like a label "
-                "or a bag id; rename it if it is a feature",
-                stacklevel=2,
-            )
-    return Roles(bag, label, inside, features, inferred)
-
-
-def with_defaults(choice: ColumnOptions, bag: int, label: int | None) -> ColumnOptions:
-    """Fill in the columns that a format fixes."""
-    return replace(
-        choice,
-        bag=bag if choice.bag is None else choice.bag,
-        label=label if choice.label is None else choice.label,
+    lenient = choice.lenient or choice.labels_file
+    ignored = locate(table, choice.ignore, lenient)
+    kept = locate(table, choice.features, lenient=True)
+    labels = locate(table, choice.labels, lenient)
+    bag, group, fold = (
+        next(iter(locate(table, column, lenient)), None)
+        for column in (choice.bag, choice.group, choice.fold)
     )
+    if table.files is not None:
+        bag = len(table.values) - 1
+    if bag in labels:
+        raise ValueError(f"{table.source}: the {table.title(bag)} cannot be both bag and label")
+    taken = {*ignored, *kept, *labels, bag, fold}
+    keys = {i: key for i, key in enumerate(table.keys) if i not in taken}
+    if bag is None:
+        bag = _bag_by_name(table, keys, group)
+    keys = {i: key for i, key in keys.items() if i not in (bag, group)}
+    if not labels and choice.label is not False:
+        labels = labels_by_name(table, keys)
+
+    # Values may show the label if no name shows the bag, or if nothing has a name.
+    may_guess_label = not (labels or choice.label is False or choice.labels_file)
+    guessed = bag is None or (may_guess_label and not table.names and table.files is None)
+    if bag is None or guessed:
+        aside = {*ignored, group, fold, *labels[1:], 0 if keys.get(0) == "" else None} - {bag}
+        free = [i for i in range(len(table.values)) if i not in aside]
+        known = labels[0] if labels else None
+        bag, label = guess_layout(table, free, bag, known, not (labels or may_guess_label))
+        labels = labels or ([] if label is None else [label])
+
+    keys = {i: key for i, key in keys.items() if i != bag and i not in labels}
+    inside = by_name(table, keys, names.INSTANCE_LABEL_NAMES)
+    used = {bag, *labels, inside, *ignored} | ({group, fold} - set(kept))
+    if not table.names and bag == 0 and table.width > 1 and names_instances(table, 1):
+        used.add(1)  # as in the Musk files
+    rest = [i for i in range(len(table.values)) if i not in used]
+    return Roles(bag, labels, group, fold, inside, rest, kept, ignored, guessed)
 
 
-def _locate(table: Columns, column: Column | None, choice: ColumnOptions) -> int | None:
-    width, names = len(table.values), list(table.names or ())
-    if column is None:
-        return None
-    if not isinstance(column, str):
-        if not -width <= column < width:
-            raise ValueError(f"{table.source} has only {width} columns")
-        return column % width
-    if column in names:
-        return names.index(column)
-    if name_key(column) in (keys := [name_key(name) for name in names]):
-        return keys.index(name_key(column))
-    if choice.lenient:
-        return None
-    shown = ", ".join(map(quote, names if width <= 10 else [*names[:6], "...", *names[-3:]]))
-    known = f"its columns are {shown}" if names else "it has no header, so give a position"
-    raise ValueError(f"{table.source} has no column {quote(column)}: {known}")
-
-
-def _by_name(table: Columns, keys: dict[int, str], tiers: Sequence[frozenset[str]]) -> int | None:
-    for names in tiers:
-        found = [i for i, key in keys.items() if key in names]
+def by_name(table: Columns, keys: dict[int, str], tiers: Sequence[frozenset[str]]) -> int | None:
+    """Return the column with a name of the earliest tier."""
+    for tier in tiers:
+        found = [i for i, key in keys.items() if key in tier]
         if len(found) > 1:
             raise ValueError(
                 f"{table.source}: the {table.title(found[0])} and the {table.title(found[1])} "
@@ -145,86 +79,24 @@ def _by_name(table: Columns, keys: dict[int, str], tiers: Sequence[frozenset[str
     return None
 
 
-class _Layout(NamedTuple):
-    bag: int
-    label: int
-    n_bags: int
-    n_labels: int
-    n_conflicts: int
-
-
-def _by_values(
-    table: Columns, free: list[int], bag: int | None, label: int | None, unlabelled: bool
-) -> tuple[int, int | None]:
-    """Tell ``label, bag, ...`` from ``bag, label, ...``, ``bag, ..., label`` and ``bag, ...``."""
-    if len(free) < 2:
-        raise ValueError(f"{table.source} needs a column of bag ids and at least one feature")
-    first, second, last = free[0], free[1], free[-1]
-    if bag is not None:
-        pairs = [(bag, i) for i in (first, bag + 1, last) if i in free]
-    elif label is not None:
-        pairs = [(second if label == first else first, label)]
-    else:
-        pairs = [(second, first), (first, second), (first, last)]
-    codes = {i: _discrete(table, i) for i in {first, second, *(i for pair in pairs for i in pair)}}
-    layouts = [
-        _measure(b, y, bags, labels)
-        for b, y in dict.fromkeys(pairs)
-        if b != y and (bags := codes[b]) is not None and (labels := codes[y]) is not None
+def labels_by_name(table: Columns, keys: dict[int, str]) -> list[int]:
+    """Return the column called ``label`` or the like, or else ``label_a``, ``label_b``..."""
+    coordinate = "y" if "x" in table.keys else None
+    offered = {i: key for i, key in keys.items() if key != coordinate}
+    if (label := by_name(table, offered, names.LABEL_NAMES)) is not None:
+        return [label]
+    inside = names.INSTANCE_LABEL_NAMES[0]
+    return [
+        i for i, key in keys.items() if key not in inside and names.is_label_name(table.name(i))
     ]
-    best = [] if unlabelled else _most_credible(layouts)
-    if len(best) > 1 and _names_instances(table, second):  # as in the Musk files
-        best = [layout for layout in best if layout.bag != second]
-    if len(best) == 1:
-        return best[0].bag, best[0].label
-    if not best and label is None:
-        if bag is not None:
-            return bag, None
-        # A second column of names or whole numbers might hold the bags.
-        clear = unlabelled or codes[second] is None or _names_bags(table, first, second)
-        if codes[first] is not None and clear:
-            return first, None
-    raise ValueError(f"{table.source}: cannot tell the bag and label columns; {HOW_TO_NAME}")
 
 
-def _most_credible(layouts: list[_Layout]) -> list[_Layout]:
-    """Prefer labels that are constant in each bag; then ones worth a report of the conflict."""
-    layouts = [x for x in layouts if x.n_labels <= x.n_bags]
-    several = [x for x in layouts if x.n_labels > 1]
-    return (
-        [x for x in several if not x.n_conflicts and x.n_labels < x.n_bags]
-        or [x for x in several if not x.n_conflicts]
-        or [x for x in several if x.n_conflicts <= max(1, x.n_bags // 10)][:1]
-        or [x for x in several if x.n_labels == 2][:1]
-        or [x for x in layouts if x.n_labels == 1]
-    )
-
-
-def _measure(bag: int, label: int, bags: Array, labels: Array) -> _Layout:
-    n_labels = int(labels.max()) + 1
-    labels_per_bag = np.bincount(np.unique(bags * n_labels + labels) // n_labels)
-    return _Layout(bag, label, len(labels_per_bag), n_labels, int((labels_per_bag > 1).sum()))
-
-
-def _discrete(table: Columns, column: int) -> Array | None:
-    """Return a code for each row if the column holds only names and whole numbers."""
-    codes, texts = table.distinct(column)
-    numbers = [as_number(text.replace(",", ".")) for text in texts]
-    if any(number % 1 > 0 for number in numbers):
-        return None
-    keys = [text.casefold() if x != x else repr(x) for text, x in zip(texts, numbers, strict=True)]
-    return np.unique(np.array(keys, dtype=object), return_inverse=True)[1][codes]
-
-
-def _has_names(table: Columns, column: int) -> bool:
-    return all(np.isnan(as_number(str(x).replace(",", "."))) for x in table.values[column])
-
-
-def _names_bags(table: Columns, first: int, second: int) -> bool:
-    """Tell whether the first column holds more than two names, and the second numbers."""
-    named = _has_names(table, first) and not _has_names(table, second)
-    return named and len(table.distinct(first)[1]) > 2
-
-
-def _names_instances(table: Columns, column: int) -> bool:
-    return _has_names(table, column) and len(table.distinct(column)[1]) == len(table.lines)
+def _bag_by_name(table: Columns, keys: dict[int, str], group: int | None) -> int | None:
+    bag = by_name(table, keys, names.BAG_NAMES)
+    if bag is None or bag != group:
+        return bag
+    # The patient is the group, so the bag is an id between the patient and the row, if one exists.
+    between = range(len(table.distinct(bag)[1]) + 1, len(table.lines))
+    ids = [i for i in keys if names.is_id_name(table.name(i)) or names.is_group_name(table.name(i))]
+    finer = [i for i in ids if len(table.distinct(i)[1]) in between]
+    return finer[0] if len(finer) == 1 else bag

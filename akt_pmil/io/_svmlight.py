@@ -2,29 +2,27 @@
 
 import re
 from array import array
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Iterable
+from math import isfinite
 from pathlib import Path
 
 import numpy as np
 from numpy.dtypes import StringDType
 
 from akt_pmil._system import check_fits
-from akt_pmil.bags import BagData
-from akt_pmil.io._columns import Columns, quote
-from akt_pmil.io._grouping import group_rows
-from akt_pmil.io._roles import ColumnOptions
-from akt_pmil.io._table import HEAD_ROWS, read_lines
+from akt_pmil.io._columns import Columns
+from akt_pmil.io._options import ColumnOptions
+from akt_pmil.io._table import quote, read_lines
 
 _START = re.compile(r"\s*[^\s:,;#]+:[^\s:,;]+:[^\s:,;]+\s+\d+:[^\s:]+(\s|$)")
 _MOST_FEATURES = 10_000_000
 
 
-def is_svmlight(path: Path) -> bool:
-    return any(map(_START.match, islice(read_lines(path), HEAD_ROWS)))
+def is_svmlight(head: Iterable[str]) -> bool:
+    return any(map(_START.match, head))
 
 
-def read_svmlight(path: Path, choice: ColumnOptions) -> BagData:
+def read_svmlight(path: Path, choice: ColumnOptions) -> Columns:
     lines: list[int] = []
     heads, sizes, indices, values = [], [], array("q"), array("d")
     counts = None
@@ -39,6 +37,8 @@ def read_svmlight(path: Path, choice: ColumnOptions) -> BagData:
             entries = {int(i): float(x) for i, x in (word.split(":") for word in words[1:])}
             if len(entries) < len(words) - 1:
                 raise ValueError("a feature is given twice")
+            if not all(map(isfinite, entries.values())):
+                raise ValueError("a value is not a finite number")
             if min(entries, default=0) < 0 or max(entries, default=0) > _MOST_FEATURES:
                 raise ValueError(f"features are numbered from 0 or 1 up to {_MOST_FEATURES:,}")
         except ValueError as error:
@@ -59,9 +59,15 @@ def read_svmlight(path: Path, choice: ColumnOptions) -> BagData:
             f"{path} announces {n_rows} instances of {width} features, "
             f"but holds {len(lines)} of {columns.max() + 1}"
         )
-    check_fits(4 * (n_rows + 30) * width, f"A dense copy of {path}", "Keep fewer features.")
-    X = np.zeros((width, n_rows))
-    X[columns, np.repeat(np.arange(n_rows), sizes)] = values
-    names = ["bag", "label", *(str(i + 1) for i in range(width))]
-    table = Columns(str(path), names, [*np.array(heads, StringDType()).T, *X], np.array(lines))
-    return replace(group_rows(table, choice), feature_names=None)
+    # Features become columns, at some 120 values' worth of memory each, only if one is asked for.
+    as_columns = any(not isinstance(x, str) or x.isdecimal() for x in choice.named)
+    check_fits(
+        (4 * n_rows + 120 * as_columns) * width, f"A dense copy of {path}", "Keep fewer features."
+    )
+    X = np.zeros((n_rows, width))
+    X[np.repeat(np.arange(n_rows), sizes), columns] = values
+    names, cells = ["bag", "label"], list(np.array(heads, StringDType()).T)
+    if not as_columns:
+        return Columns(str(path), names, cells, np.array(lines), matrix=X)
+    names += [str(number + 1) for number in range(width)]
+    return Columns(str(path), names, [*cells, *X.T], np.array(lines), has_feature_names=False)

@@ -1,20 +1,27 @@
 """Delimited tables as people save them, and CSV that is safe to open in a spreadsheet."""
 
+import bz2
 import csv
+import gzip
+import io
+import lzma
 import os
 import re
 import unicodedata
+import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import IO, Any, NamedTuple, TextIO
 
 from akt_pmil._system import atomic_path
+from akt_pmil.io._header import COMMENT_MARKS, HEAD_ROWS, IsHeader, find_header
+from akt_pmil.io._header import name_key as name_key
 
 PathLike = str | os.PathLike[str]
 
-HEAD_ROWS = 100  # the separator and the header are looked for in this many rows
 _SEPARATORS = "\t;,| "  # a comma comes late, as it may be a decimal mark or part of a list
 _FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=\s*[=+\-@])")
 _PLAIN_NUMBER = re.compile(r"[+-]?[0-9.]+(e[+-]?[0-9]+)?")
@@ -35,11 +42,6 @@ class Table:
     rows: Iterator[Row]
 
 
-def name_key(name: object) -> str:
-    """Reduce a name to its letters and digits: ``Bag ID`` and ``bag_id`` give ``bagid``."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).casefold())
-
-
 def quote(text: str) -> str:
     """Quote a cell for a message, cutting a long one short."""
     return repr(text if len(text) <= 100 else text[:97] + "...")
@@ -51,26 +53,62 @@ def listing(names: Sequence[str], shown: int = 5) -> str:
     return ", ".join(quote(str(name)) for name in names[:shown]) + more
 
 
+def _open_zip(path: PathLike, _mode: str) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        files = [x for x in archive.namelist() if not x.endswith("/") and "__MACOSX" not in x]
+        if len(files) != 1:
+            raise ValueError(f"{path} holds {len(files)} files, not one table: unpack it first")
+        return archive.open(files[0])
+
+
+_COMPRESSED: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _open_zip,
+}
+_DAMAGE = (EOFError, OSError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+
+
+def format_of(path: Path) -> str:
+    """Return the extension in lower case; for ``a.csv.gz``, that is ``.csv``."""
+    suffix = path.suffix.lower()
+    return Path(path.stem).suffix.lower() if suffix in _COMPRESSED else suffix
+
+
 def read_lines(path: PathLike) -> Iterator[str]:
-    """Yield the lines of a UTF-8 file, with accents in their composed form."""
+    """Yield the lines of a UTF-8 file, compressed or not, with accents in their composed form."""
+    opener = _COMPRESSED.get(Path(path).suffix.lower(), open)
     try:
-        with Path(path).open(encoding="utf-8-sig") as file:
+        with io.TextIOWrapper(opener(path, "rb"), encoding="utf-8-sig") as file:
             for line in file:
                 yield unicodedata.normalize("NFC", line)
     except UnicodeDecodeError:
         raise ValueError(
-            f"{path} is not UTF-8 text: save it again as UTF-8 ('CSV UTF-8' in a spreadsheet)"
+            f"{path} is not UTF-8 text, nor another format that is read: if it is a table, save "
+            "it as UTF-8 ('CSV UTF-8' in a spreadsheet)"
+        ) from None
+    except _DAMAGE as error:
+        if getattr(error, "errno", None):
+            raise
+        raise ValueError(
+            f"{path} is damaged, or is not compressed as its name says ({error})"
         ) from None
 
 
-def read_table(path: PathLike, is_header: Callable[[list[str]], bool]) -> Table:
+def read_table(path: PathLike, is_header: IsHeader) -> Table:
     """Open a delimited table.
 
     The header is the first row for which ``is_header`` accepts the :func:`name_key` of the cells;
     rows above it are titles, and are dropped. With no such row, every filled row is returned.
     """
-    lines = read_lines(path)
+    return parse_table(read_lines(path), path, is_header)
+
+
+def parse_table(lines: Iterator[str], path: PathLike, is_header: IsHeader) -> Table:
     head = list(islice(lines, HEAD_ROWS))
+    if head and re.fullmatch(r"sep=.\s*", head[0]):  # Excel's hint of the separator
+        head[0] = "\n"
     separator, header_line = _layout(head, is_header)
     # Titles are blanked, not parsed: a quotation mark in one must not swallow the table.
     titles = max(header_line - 1, 0)
@@ -78,27 +116,40 @@ def read_table(path: PathLike, is_header: Callable[[list[str]], bool]) -> Table:
     return Table(next(rows) if header_line else None, rows)
 
 
-def _layout(head: list[str], is_header: Callable[[list[str]], bool]) -> tuple[str, int]:
+def make_row(line: int, record: Iterable[str]) -> Row:
+    cells = list(map(str.strip, record))
+    while cells and not cells[-1]:
+        cells.pop()
+    return Row(line, cells)
+
+
+def _layout(head: list[str], is_header: IsHeader) -> tuple[str, int]:
     """Return the separator, and the line of the header or 0."""
-    filled = {n: line for n, line in enumerate(head, 1) if line.strip(_SEPARATORS + "\n")}
-    split = {mark: {n: _split(line, mark) for n, line in filled.items()} for mark in _SEPARATORS}
-    usual = [
-        mark
-        for mark, rows in split.items()
-        if 2 * sum(len(cells) > 1 for cells in rows.values()) > len(rows)
-    ]
+    split = {mark: _split(head, mark) for mark in _SEPARATORS}
+    usual = [mark for mark, rows in split.items() if _mostly_split(rows.values())]
     # Spaces separate cells only where nothing else does, since titles are full of them.
-    for mark in _SEPARATORS if usual[:1] == [" "] else _SEPARATORS.rstrip():
-        for line, cells in split[mark].items():
-            if len(cells) > 1 and is_header([name_key(cell) for cell in cells]):
-                return mark, line
+    for mark in usual + [mark for mark in _SEPARATORS if mark not in usual]:
+        if (mark != " " or usual[:1] == [" "]) and (line := find_header(split[mark], is_header)):
+            return mark, line
     return (usual or [","])[0], 0
 
 
-def _split(line: str, separator: str) -> list[str]:
-    # With the wrong separator a wide row is one cell, which may pass the csv module's limit.
-    start = line[: csv.field_size_limit() - 1]
-    return next(csv.reader([start], delimiter=separator, skipinitialspace=True))
+def _mostly_split(rows: Iterable[list[str]]) -> bool:
+    several = [len(cells) > 1 for cells in rows if not cells[0].startswith(COMMENT_MARKS)]
+    return 2 * sum(several) > len(several)
+
+
+def _split(head: list[str], separator: str) -> dict[int, list[str]]:
+    """Return the cells of each filled line."""
+    rows = {}
+    for line, text in enumerate(head, 1):
+        try:
+            record = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+        except csv.Error:  # With the wrong separator, a wide row is one cell and too long.
+            record = [text]
+        if text.strip(_SEPARATORS + "\n") and (cells := make_row(line, record).cells):
+            rows[line] = cells
+    return rows
 
 
 def _rows(lines: Iterable[str], separator: str, path: PathLike) -> Iterator[Row]:
@@ -106,11 +157,8 @@ def _rows(lines: Iterable[str], separator: str, path: PathLike) -> Iterator[Row]
     line = 1
     try:
         for record in reader:
-            cells = list(map(str.strip, record))
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield Row(line, cells)
+            if (row := make_row(line, record)).cells:
+                yield row
             line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(

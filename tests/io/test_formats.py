@@ -1,15 +1,17 @@
 """ARFF, C4.5, svmlight, MATLAB and .npz files."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.io import savemat
+from scipy.io.matlab import MatlabOpaque
 from sklearn.datasets import load_svmlight_file
 
 from akt_pmil.datasets import make_bags
-from akt_pmil.io import read_bags, write_bags
+from akt_pmil.io import _matlab, read_bags, write_bags
 from akt_pmil.io._archive import write_archive
 
 BAGS = [[[1.5, 2], [5, 0]], [[-3, 4]], [[7, 8]]]
@@ -82,6 +84,9 @@ def test_elephant_agrees_with_scikit_learns_reader(mirror, tmp_path):
         ("a.arff", RELATIONAL),
         ("a.txt", RELATIONAL),
         ("a.ARFF", FLAT),
+        ("a.arff", FLAT.replace(",", " ").replace("{0 1}", "{0,1}")),
+        ("a.arff", RELATIONAL.replace('"1.5,2\\n5,0",1', '"1.5 2\\n5  0" 1 {1}')),
+        ("a.data", "| Musk; clean\na,1.5,2,1. | note\na,5,0,1.|a;b\nb\\,2,-3,4,0.\nc,7,8,0\n"),
         ("a.svm", SVMLIGHT),
         ("a.data", "4 2\n" + SVMLIGHT),
         ("a.svm", SVMLIGHT.replace(" 1:", " 0:").replace(" 2:", " 1:")),
@@ -117,8 +122,19 @@ def test_c45_names_say_which_columns_are_not_features(tmp_path):
         ("a.svm", SVMLIGHT.replace("1:5", "99999999999:5"), "line 4: .* up to 10,000,000"),
         ("a.svm", "5 2\n" + SVMLIGHT, "announces 5 instances"),
         ("a.mat", FLAT * 3, "not a MATLAB file"),
-        ("a.npz", FLAT, "not an akt-pmil bag file"),
-        ("a.xlsx", "", "save the sheet as CSV"),
+        ("a.npz", FLAT, "a.npz is damaged"),
+        ("a.xlsx", "", "not an Excel workbook"),
+        ("a.xls", "", "workbook, which is not read"),
+        ("a.rda", "", "an R data file, which is not read"),
+        ("a.pkl", "", "a pickle, which is not read"),
+        ("a.h5", FLAT, "damaged, or is not a file of features"),
+        ("a.npy", FLAT, "damaged, or is not a file of features"),
+        ("a.parquet", FLAT, "not a Parquet file"),
+        ("a.csv.gz", FLAT, "a.csv.gz is damaged"),
+        ("a.csv.xz", FLAT, "a.csv.xz is damaged"),
+        ("a.csv.bz2", FLAT, "a.csv.bz2 is damaged"),
+        ("a.zip", FLAT, "a.zip is damaged"),
+        ("a.svm", SVMLIGHT.replace("1:5", "1:nan"), "line 4: .* not a finite number"),
     ],
 )
 def test_faults_are_named(tmp_path, name, text, message):
@@ -170,8 +186,15 @@ def test_an_unknown_matlab_layout_lists_the_variables(tmp_path):
 def test_npz_keeps_everything(tmp_path):
     data = make_bags(6, random_state=0)
     data = replace(data, labels=np.array([*"ababéa"], dtype=object), feature_names=("u", "v"))
-    write_bags(tmp_path / "a.npz", data)
-    np.testing.assert_equal(vars(read_bags(tmp_path / "a.npz")), vars(data))
+    coords = [None, *(bag[:, :2] for bag in data.bags[1:])]
+    names = np.array([*"ppqqrr"])
+    full = replace(data, groups=names, folds=names, coords=coords)
+    several = replace(data, labels=np.eye(6, 2, dtype=int), label_names=("in", "out"))
+    for version, own in (1, data), (2, full), (2, several):
+        write_bags(tmp_path / "a.npz", own)
+        np.testing.assert_equal(vars(read_bags(tmp_path / "a.npz")), vars(own))
+        with np.load(tmp_path / "a.npz") as arrays:
+            assert arrays["version"] == version
 
 
 def test_npz_refuses_what_it_could_not_read_back(tmp_path):
@@ -181,6 +204,78 @@ def test_npz_refuses_what_it_could_not_read_back(tmp_path):
 
 
 def test_a_newer_npz_is_refused(tmp_path):
-    write_archive(tmp_path / "a.npz", "bag", 2, {})
-    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
+    write_archive(tmp_path / "a.npz", "bag", 3, {})
+    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
         read_bags(tmp_path / "a.npz")
+
+
+def test_arff_weights_are_not_features(tmp_path):
+    flat = FLAT.replace("a,5,0,1", "a,5,0,1,{2}")
+    for text in flat, RELATIONAL.replace("5,0", "5,0,{2}"), RELATIONAL.replace("0 %", "0, {.5} %"):
+        (tmp_path / "a.arff").write_text(text)
+        with pytest.warns(UserWarning, match="weights"):
+            assert_expected(read_bags(tmp_path / "a.arff"))
+
+
+SCENES = r"""@relation scenes
+@attribute id {a,b,c}
+@attribute bag relational
+  @attribute u numeric
+  @attribute v numeric
+@end bag
+@attribute indoor {0,1}
+@attribute outdoor {0,1}
+@data
+a,"1.5,2\n5,0",1,0
+b,"-3,4",0,1
+c,"7,8",0,0
+"""
+
+
+@pytest.mark.parametrize("kind", ["{0,1}", "numeric"])
+def test_attributes_after_the_bag_are_its_labels(tmp_path, kind):
+    (tmp_path / "a.arff").write_text(SCENES.replace("{0,1}", kind))
+    data = read_bags(tmp_path / "a.arff")
+    assert (data.label_names, data.feature_names) == (("indoor", "outdoor"), ("u", "v"))
+    assert data.labels.tolist() == [[1, 0], [0, 1], [0, 0]]
+    assert_expected(read_bags(tmp_path / "a.arff", label_column="indoor"))
+    assert read_bags(tmp_path / "a.arff", label_column=False).feature_names == ("u", "v")
+
+
+def test_a_flat_arff_file_may_end_in_several_labels(tmp_path):
+    head = FLAT.partition("@data")[0] + "@attribute toxic {0,1}\n@data\n"
+    (tmp_path / "a.arff").write_text(head + "a,1,2,1,0\na,3,4,1,0\nb,5,6,0,1\nb,7,8,0,1\n")
+    assert read_bags(tmp_path / "a.arff").label_names == ("active", "toxic")
+    assert read_bags(tmp_path / "a.arff", label_column="toxic").feature_names == ("u", "v")
+
+
+def test_a_matlab_object_is_named(tmp_path, monkeypatch):
+    # SciPy cannot write an object, so this is what it gives for one.
+    opaque = MatlabOpaque(np.zeros(1, [("s0", "O"), ("s1", "O"), ("s2", "O"), ("arr", "O")]))
+    (tmp_path / "a.mat").touch()
+    for variables in {"None": opaque}, {"X": X, "bag": np.array([1, 1, 2, 3]), "labels": opaque}:
+        monkeypatch.setattr(_matlab, "loadmat", lambda file, found=variables: found)
+        with pytest.raises(ValueError, match="holds a MATLAB object"):
+            read_bags(tmp_path / "a.mat")
+
+
+def test_a_wide_svmlight_file_takes_memory_in_step_with_its_values(tmp_path):
+    (tmp_path / "a.svm").write_text("0:a:1 1:2\n1:b:0 1000000:3\n")
+    tracemalloc.start()
+    data = read_bags(tmp_path / "a.svm")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (data.bags[0][0, 0], data.bags[1][0, -1]) == (2, 3)
+    assert peak < 3 * 16e6
+
+
+@pytest.mark.parametrize("comments", [True, False])
+def test_the_hockey_file_has_200_features(mirror, tmp_path, comments):
+    lines = (mirror / "formats/commented/rec_sport_hockey.txt").read_text().splitlines()
+    (tmp_path / "a.txt").write_text("\n".join(lines if comments else lines[6:]))
+    with pytest.warns(UserWarning) as caught:
+        data = read_bags(tmp_path / "a.txt")
+    assert ["3rd" in str(caught[0].message), "4th" in str(caught[1].message)] == [True, True]
+    table = np.loadtxt(lines[6:])
+    np.testing.assert_array_equal(np.concatenate(data.bags), table[:, 4:])
+    np.testing.assert_array_equal(np.concatenate(data.instance_labels), table[:, 3])

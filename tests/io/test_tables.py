@@ -1,14 +1,12 @@
 """Long tables, from files and data frames."""
 
-import csv
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from akt_pmil.io import read_bags
-from akt_pmil.io._table import write_csv
+from akt_pmil.io import align_features, match_names, read_bags
 
 CLEAN = "bag,label,u,v\na,1,1.5,2\nb,0,-3,4\na,1,5,6.25\nc,0,7,8\n"
 BAGS = [[[1.5, 2], [5, 6.25]], [[-3, 4]], [[7, 8]]]
@@ -47,6 +45,12 @@ UNTIDY = {
     "title": '"Bags, by weight\nBags:,3\n\n' + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n,,,\n  \n"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
+    "comments": "% Column1: Bag ID\n% Column2: Bag label, 0 or 1\n" + CLEAN,
+    "comments, spaces": "% Bag ID\n% 1 2 3\n" + rearranged([0, 1, 2, 3], False).replace(",", " "),
+    "numpy's header": "# " + CLEAN.replace(",", " "),
+    "a caption": CLEAN.replace("u,v", "[features]"),
+    "a caption with dots": rearranged([0, 2, 3, 1]).replace("u,v", "f1...fn"),
+    "joined files": CLEAN.replace("c,0", "bag,label,u,v\nc,0"),
     "other names": CLEAN.replace("bag,label", "Bag ID ,CLASS"),
     "unknown names": CLEAN.replace("bag,label", "compound,active"),
     "numbers as names": CLEAN.replace("u,v", "400.5,401"),
@@ -174,15 +178,6 @@ def test_a_fault_in_a_data_frame_names_its_row():
         read_bags(frame)
 
 
-def test_written_text_is_never_a_formula(tmp_path):
-    cells = ["=1+1", "+a", "-a", "@a", " =a", "a;=b", "-1", "a-b", -0.5]
-    write_csv(tmp_path / "out.csv", ["=head"], [cells])
-    assert list(csv.reader((tmp_path / "out.csv").read_text().splitlines())) == [
-        ["'=head"],
-        ["'=1+1", "'+a", "'-a", "'@a", "' =a", "a;'=b", "-1", "a-b", "-0.5"],
-    ]
-
-
 @pytest.mark.parametrize(
     "cells",
     [
@@ -194,3 +189,74 @@ def test_written_text_is_never_a_formula(tmp_path):
 )
 def test_one_clear_number_shows_how_thousands_are_separated(read, cells):
     assert read(f"bag;u;v;w\na;{cells}\n").bags[0].tolist() == [[-1234.5, 1500, 0.25]]
+
+
+@pytest.mark.parametrize("word", ["Bag", "bags", "bag_id"])
+@pytest.mark.parametrize("first", [0, 90])
+def test_a_row_of_data_is_not_the_header(read, word, first):
+    rows = [f"img{i // 3},{word if 0 <= i - first < 30 else 'Coat'},{i}.5,0.25" for i in range(180)]
+    data = read("\n".join(rows))
+    assert np.concatenate(data.bags)[:, 0].tolist() == [i + 0.5 for i in range(180)]
+    assert (data.labels == word).sum() == 10
+
+
+def test_a_caption_stands_for_the_features(read):
+    rows = "".join(f"{i // 2}," + ",".join([f"{i}.5"] * 38) + "\n" for i in range(6))
+    for options in {}, {"bag_column": "bag_id"}, {"bag_column": 0, "label_column": False}:
+        data = read("bag_id, [features]\n" + rows, **options)
+        assert ([bag.shape for bag in data.bags], data.feature_names) == ([(2, 38)] * 3, None)
+
+
+def test_names_with_underscores_are_not_numbers(read):
+    with pytest.warns(UserWarning, match="no number: the column 'well'"):
+        assert read("bag,label,well,u\na,1,12_3,1\nb,0,4_5,2\n").feature_names == ("u",)
+
+
+def test_labels_that_are_equal_only_as_numbers_stay_apart(read):
+    with pytest.warns(UserWarning, match="'1.1' and '1.10' are read as two classes"):
+        assert read("bag,label,u\na,1.1,1\nb,1.10,2\n").labels.tolist() == ["1.1", "1.10"]
+    with pytest.warns(UserWarning, match="case is ignored in the labels 'Aa', 'aa'"):
+        read("bag,label,u\na,Aa,1\nb,aa,2\n")
+
+
+def test_measurements_as_labels_stay_numbers(read):
+    assert read("bag;target;u\na;1.234,5;1\nb;-0,25;2\n").labels.tolist() == [1234.5, -0.25]
+
+
+def test_several_label_columns(read):
+    text = "bag,sky,u,sea\na,1,5,no\nb,0,6,Yes\n"
+    data = read(text, label_column=["sea", "sky"])
+    assert (data.labels.tolist(), data.label_names) == ([[0, 1], [1, 0]], ("sea", "sky"))
+    data = read(text.replace("sky", "label_sky").replace("sea", "label_sea"))
+    assert (data.label_names, data.feature_names) == (("label_sky", "label_sea"), ("u",))
+
+
+def test_positions_in_a_table_are_coordinates_and_features_until_ignored(read):
+    text = "bag,label,x,y,u\na,1,3,4,5\n"
+    assert read(text).feature_names == ("x", "y", "u")
+    data = read(text, ignore_columns=["x", "y"])
+    assert (data.feature_names, data.coords[0].tolist()) == (("u",), [[3, 4]])
+
+
+def test_a_column_of_vectors_gives_the_features():
+    frame = pd.DataFrame({"bag": ["a", "a"], "embedding": [np.ones(3), np.zeros(3)]})
+    assert read_bags(frame).bags[0].tolist() == [[1, 1, 1], [0, 0, 0]]
+
+
+def test_a_workbook_is_read_from_its_sheet_of_bags(tmp_path):
+    pytest.importorskip("openpyxl")
+    frame = pd.DataFrame({"bag": ["007", "NA"], "label": [1, 0], "u": [0.1, 2]})
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"Notes": ["one", "two", "three"]}).to_excel(book, sheet_name="about")
+        frame.to_excel(book, sheet_name="data", startrow=2, startcol=1, index=False)
+    assert content(read_bags(tmp_path / "a.xlsx")) == (["007", "NA"], [1, 0], [[[0.1]], [[2]]])
+
+
+def test_features_are_matched_by_name_with_their_signs(read):
+    assert match_names(["CD4+", "CD4-", "Cell size"], ["cell_size", "cd4-", "cd4+"]) == [2, 1, 0]
+    assert match_names(["a", "A", "1.5", "x>1"], ["A", "a", "15", "x<1"]) == [1, 0, None, None]
+    data = read("bag,CD4-,CD4+\na,1,2\n")
+    assert align_features(data, "new.csv", ["CD4+", "CD4-"], 2).bags[0].tolist() == [[2, 1]]
+    with pytest.raises(ValueError, match="lacks 'CD4'; it adds 'CD4-'"):
+        align_features(data, "new.csv", ["CD4+", "CD4"], 2)
+    assert read("bag,CD4+,CD4-\na,1,2\n", ignore_columns="cd4-").feature_names == ("CD4+",)

@@ -1,0 +1,180 @@
+"""A file of arrays that holds one bag: HDF5, NumPy or PyTorch."""
+
+import pickle
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from akt_pmil._system import check_fits, require
+from akt_pmil.bags import Array, Bags
+from akt_pmil.io._names import BAG_NAMES
+from akt_pmil.io._table import listing, name_key
+
+ARRAY_SUFFIXES = (".h5", ".hdf5", ".npz", ".npy", ".pt", ".pth")  # in order of preference
+_FEATURES = ("features", "feats", "feature", "embeddings", "embedding", "x", "data")
+_COORDS = ("coords", "coordinates", "coord")
+
+
+class _Contents(NamedTuple):
+    """Arrays that may still be on disk, and the shape of the features as a bag."""
+
+    features: Any
+    coords: Any
+    shape: tuple[int, int]
+
+
+class _LayoutError(ValueError):
+    """A sound file that holds no bag."""
+
+
+def read_arrays(
+    paths: Sequence[Path], loaded: Mapping[Path, Array]
+) -> tuple[Bags, list[Array | None]]:
+    """Read a bag from each file into one matrix, and its coordinates if it has them.
+
+    The matrix is float32 unless a file is more precise. ``loaded`` has the bags already read.
+    """
+    shapes, dtypes = [], {np.dtype(np.float32)}
+    for path in paths:
+        with _opened(path, loaded) as contents:
+            shapes.append(contents.shape)
+            dtypes.add(contents.features.dtype)
+    sizes, widths = zip(*shapes, strict=True)
+    width = check_widths(paths, widths, "features")
+    dtype = np.dtype(np.float32 if np.result_type(*dtypes) == np.float32 else np.float64)
+    n_values = sum(sizes) * width * dtype.itemsize / 8
+    check_fits(n_values, f"Reading {paths[0].parent}", "Keep fewer instances of each bag.")
+
+    bags = Bags.from_sizes(np.empty((sum(sizes), width), dtype), sizes)
+    coords = []
+    for path, bag in zip(paths, bags, strict=True):
+        with _opened(path, loaded) as contents:
+            rows = bag.reshape(contents.features.shape)
+            if hasattr(contents.features, "read_direct"):  # HDF5 then needs no second copy.
+                contents.features.read_direct(rows)
+            else:
+                rows[...] = contents.features
+            coords.append(_coordinates(contents))
+        if not (finite := np.isfinite(bag)).all():
+            instance = finite.all(axis=1).argmin() + 1
+            raise ValueError(f"{path}: instance {instance} has a feature that is NaN or infinite")
+    return bags, coords
+
+
+def check_widths(paths: Sequence[Path], widths: Sequence[int], what: str) -> int:
+    """Return the files' common width, or name those that differ from most."""
+    usual = Counter(widths).most_common(1)[0][0]
+    if odd := [index for index, width in enumerate(widths) if width != usual]:
+        others = listing([paths[index].name for index in odd[1:]])
+        raise ValueError(
+            f"{paths[odd[0]]} has {widths[odd[0]]} {what}, but {paths[widths.index(usual)].name} "
+            f"has {usual}" + (f"; others that differ: {others}" if others else "")
+        )
+    return usual
+
+
+def is_own_archive(path: Path) -> bool:
+    """Tell a bag file or a model of this package from other ``.npz`` files."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {"format.npy", "version.npy"} <= set(archive.namelist())
+    except zipfile.BadZipFile:
+        return False
+
+
+@contextmanager
+def _opened(path: Path, loaded: Mapping[Path, Array]) -> Iterator[_Contents]:
+    try:
+        with ExitStack() as stack:
+            yield _find_bag(loaded[path] if path in loaded else _load(path, stack))
+    except _LayoutError as error:
+        raise ValueError(f"{path} {error}") from None
+    except (MemoryError, ModuleNotFoundError, FileNotFoundError, PermissionError):
+        raise
+    except Exception as error:  # Each library has errors of its own for a damaged file.
+        reason = str(error).partition("\n")[0].partition(". ")[0] or type(error).__name__
+        raise ValueError(f"{path} is damaged, or is not a file of features ({reason})") from None
+
+
+def _load(path: Path, stack: ExitStack) -> Any:
+    """Return the file's array, or a mapping of its arrays."""
+    suffix = path.suffix.lower()
+    if suffix in (".h5", ".hdf5"):
+        return stack.enter_context(require("h5py", "formats").File(path, "r"))
+    if suffix == ".npy":
+        return np.lib.format.open_memmap(path, "r")
+    if suffix == ".npz":
+        archive = stack.enter_context(np.lib.npyio.NpzFile(path, allow_pickle=False))
+        size = sum(member.file_size for member in archive.zip.infolist())
+        check_fits(size / 8, f"Reading {path}", "Keep fewer instances of each bag.")
+        return archive
+    return _load_tensors(path)
+
+
+def _load_tensors(path: Path) -> Any:
+    torch = require("torch", "deep")
+    # TRIDENT saves a NumPy array, which PyTorch's safe loader builds only if it is allowed to.
+    rebuild = np.empty(0).__reduce__()[0]
+    allowed = [np.ndarray, np.dtype, rebuild, (rebuild, "numpy.core.multiarray._reconstruct")]
+    allowed += [type(np.dtype(code)) for code in "efdilqI"]
+    try:
+        with torch.serialization.safe_globals(allowed):
+            stored = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise _LayoutError(
+            "is damaged, or holds more than tensors; it is not loaded, as that could run code"
+        ) from None
+
+    def as_array(value: Any) -> Any:
+        if not torch.is_tensor(value):
+            return value
+        return (value.float() if value.dtype == torch.bfloat16 else value).detach().numpy()
+
+    if isinstance(stored, Mapping):
+        return {name: as_array(value) for name, value in stored.items()}
+    return as_array(stored)
+
+
+def _find_bag(stored: Any) -> _Contents:
+    features, coords = stored, None
+    if isinstance(stored, Mapping):
+        names = {name_key(name): name for name in stored}
+        coords = next((stored[names[key]] for key in _COORDS if key in names), None)
+        others = [key for key in names if key not in _COORDS]
+        known = [key for key in _FEATURES if key in names]
+        if not known and len(others) != 1:
+            raise _LayoutError(
+                f"has no array called features, only {listing([*stored]) or 'nothing'}"
+            )
+        features = stored[names[(known or others)[0]]]
+        if any(np.unique(stored[names[key]]).size > 1 for key in BAG_NAMES[0] & set(names)):
+            raise _LayoutError(
+                "holds several bags, which is not read: save a table, or a file a bag"
+            )
+    if getattr(features, "dtype", np.dtype(object)).kind not in "biuf":
+        raise _LayoutError("holds no array of real numbers to use as features")
+    shape = features.shape
+    if not shape or 0 in shape:
+        raise _LayoutError("holds no instances")
+    if len(shape) == 1:  # One vector for a whole slide: the patches' positions do not apply.
+        return _Contents(features, None, (1, shape[0]))
+    if len(shape) > 3 or (len(shape) == 3 and 1 not in shape[:2]):
+        raise _LayoutError(f"has features of shape {shape}, not (n_instances, n_features)")
+    return _Contents(features, coords, (int(np.prod(shape[:-1])), shape[-1]))
+
+
+def _coordinates(contents: _Contents) -> Array | None:
+    if contents.coords is None:
+        return None
+    coords, n_instances = np.asarray(contents.coords), contents.shape[0]
+    points = coords.reshape(-1, coords.shape[-1])
+    if len(points) != n_instances or points.shape[1] < 2:
+        raise _LayoutError(f"has {n_instances:,} instances, but coords of shape {coords.shape}")
+    if points.dtype.kind not in "iuf" or not np.isfinite(points).all():
+        raise _LayoutError("has coords that are not finite numbers")
+    return points[:, :2]
