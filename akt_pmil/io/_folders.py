@@ -18,6 +18,7 @@ from akt_pmil.io._align import feature_order
 from akt_pmil.io._arrays import ARRAY_SUFFIXES, check_widths, is_own_archive, read_arrays
 from akt_pmil.io._columns import Columns
 from akt_pmil.io._grouping import group_rows
+from akt_pmil.io._header import is_number
 from akt_pmil.io._join import BagFinder
 from akt_pmil.io._labels import read_labels
 from akt_pmil.io._names import BAG_NAMES, tier_of
@@ -133,7 +134,8 @@ def _read_tables(paths: list[Path], choice: ColumnOptions) -> dict[Path, Columns
     for path in candidates:
         try:
             table = read_instance_columns(path, choice)
-            if all(map(table.holds_text, range(table.width))) and not _lists_bags(table, finder):
+            cells = (str(cell) for column in table.values for cell in column)
+            if not any(map(is_number, cells)) and not _lists_bags(table, finder):
                 raise ValueError(f"{path} has no column of numbers to use as a feature")
         except ValueError as error:
             if not mostly_arrays:
