@@ -22,6 +22,7 @@ from akt_pmil.io._header import is_number
 from akt_pmil.io._join import BagFinder
 from akt_pmil.io._labels import read_labels
 from akt_pmil.io._names import BAG_NAMES, tier_of
+from akt_pmil.io._numbers import as_number
 from akt_pmil.io._options import ColumnOptions
 from akt_pmil.io._photo_suffixes import PHOTO_SUFFIXES
 from akt_pmil.io._table import format_of, listing, quote
@@ -240,7 +241,10 @@ def _take_shared_header(folder: Path, tables: list[Columns]) -> list[Columns]:
         return tables
     first, *others = {tuple(str(column[0]) for column in table.values) for table in tables}
     counts = first == tuple(map(str, range(len(first))))
-    repeated = len(tables) > 2 and len(set(first)) == len(first) > 2
+    # Other numbers, such as wavelengths, must be in order, and the files must not be copies.
+    numbers = np.array([as_number(cell) for cell in first])
+    in_order = len(first) > 2 and abs(np.sign(np.diff(numbers)).sum()) == len(first) - 1
+    repeated = in_order and len({str(table.values[0][1]) for table in tables}) > 2
     if others or not (repeated or (counts and len(first) * len(tables) > 2)):
         return tables
     warn(
