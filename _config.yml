@@ -30,6 +30,9 @@ sphinx:
     autodoc_typehints: none
     bibtex_default_style: plain
     bibtex_reference_style: author_year
+    copybutton_line_continuation_character: \
+    copybutton_prompt_is_regexp: true
+    copybutton_prompt_text: '>>> |\.\.\. |\$ '
     html_static_path: [book/_static]
     html_css_files: [book.css]
     html_theme_options:

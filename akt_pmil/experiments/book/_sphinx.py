@@ -1,4 +1,4 @@
-"""The book's Sphinx extension: figures' captions and alt text, and the report of the rows."""
+"""The book's Sphinx extension: links, captions, the API pages, and the report on the rows."""
 
 import json
 from pathlib import Path
@@ -8,6 +8,7 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.config import Config
 
+from akt_pmil.experiments.book import _api
 from akt_pmil.experiments.book._links import for_sphinx
 from akt_pmil.experiments.runner import read_record
 
@@ -16,10 +17,23 @@ _NOT_RUN = "This build recomputed no experiment: it shows the published rows."
 
 def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("config-inited", _add_substitutions)
+    app.connect("builder-inited", _write_api_pages)
+    app.connect("source-read", _add_api_index)
     app.connect("source-read", _rewrite_links)
     app.connect("doctree-read", _finish_figures)
     app.connect("autodoc-skip-member", _from_scikit_learn)
     return {"parallel_read_safe": True}
+
+
+def _write_api_pages(app: Sphinx) -> None:
+    book = Path(app.srcdir) / "book"
+    if (book / "api.md").exists():
+        _api.write_pages(book / "api")
+
+
+def _add_api_index(app: Sphinx, page: str, source: list[str]) -> None:
+    if page == "book/api":
+        source[0] += _api.index()
 
 
 def _rewrite_links(app: Sphinx, page: str, source: list[str]) -> None:
