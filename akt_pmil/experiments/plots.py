@@ -42,6 +42,7 @@ _OTHER_STYLES = {
     "AKT-MIL (λ = 0.5)": ("orange", "s", "--"),
     "AKT-MIL (λ = 1)": ("grey", "X", ":"),
     "FewShotMIL (no sources)": ("blue", "x", ":"),
+    "TagRanker (all images)": ("blue", "*", "-"),
     "Initial ranking": ("grey", "X", ":"),
 }
 _DPI = 150
@@ -59,7 +60,6 @@ plt.rcParams.update(
         "font.size": 11,
         "grid.color": "#E8E8E8",
         "image.cmap": "cividis",
-        "legend.fontsize": "small",
         "legend.frameon": False,
         "lines.linewidth": 1.6,
         "lines.markersize": 5.5,

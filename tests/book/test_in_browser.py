@@ -4,6 +4,7 @@ The book is the one in the folder $AKT_PMIL_HTML, or else is built from the trac
 """
 
 import os
+import re
 import shutil
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -71,14 +72,14 @@ def browser():
 
 def find_problems(browser, pages):
     """Open each page, and list what is wrong with it or with its links."""
-    problems, found = [], {}
+    problems, found, errors = [], {}, []
+    tab = browser.new_page()
+    tab.on("requestfailed", lambda request: errors.append(f"no file: {request.url}"))
     for path in pages:
-        tab, errors = browser.new_page(), []
-        tab.on("requestfailed", lambda request, to=errors: to.append(f"no file: {request.url}"))
         tab.goto(path.as_uri())
         found[path] = tab.evaluate(INSPECT)
-        tab.close()
         problems += [f"{path.name}: {problem}" for problem in errors + found[path]["problems"]]
+        errors.clear()
     for path, facts in found.items():
         for link in map(urlsplit, sorted(set(facts["links"]))):
             target, anchor = Path(url2pathname(link.path)), unquote(link.fragment)
@@ -102,6 +103,42 @@ def test_no_page_has_a_broken_image_link_or_formula(browser, html):
     assert pages and (html / "index.html").exists()
     problems = find_problems(browser, pages)
     assert not problems, "\n".join(problems)
+
+
+def test_each_verdict_links_to_a_table_with_its_numbers(browser, html):
+    tab = browser.new_page()
+    tab.goto((html / "book/chapters/index.html").as_uri())
+    lines = tab.eval_on_selector_all(
+        ".verdicts tbody tr",
+        """rows => rows.map(row => ({
+          link: row.querySelector("a").href,
+          texts: [row.cells[0], ...row.cells[1].childNodes].map(node => node.textContent),
+        }))""",
+    )
+    assert len({line["link"] for line in lines}) == len(lines) > 30
+    for line in lines:
+        tab.goto(line["link"])
+        found = tab.locator(":target > p, :target tbody tr:first-child").all_text_contents()
+        assert all(text in "".join(found) for text in line["texts"]), line
+        assert "not" in line["texts"][0] or any(map(str.isdigit, "".join(line["texts"][2:])))
+
+
+@pytest.mark.parametrize(("parameter", "page"), [("sigma", "MILCPB"), ("target_weight", "AKTMIL")])
+def test_a_search_for_a_parameter_lands_on_its_object(browser, html, parameter, page):
+    tab = browser.new_page()
+    tab.goto(f"{(html / 'search.html').as_uri()}?q={parameter}")
+    results = tab.locator("ul.search li > a")
+    results.filter(has_text=re.compile(f"^{page}$")).first.wait_for()
+    results.first.click()
+    assert parameter in tab.locator("article dt.sig").first.inner_text()
+
+
+def test_copy_buttons_leave_out_prompts_and_output(browser, html):
+    tab = browser.new_page()
+    tab.goto((html / "book/api/akt_pmil.experiments.grid.html").as_uri())
+    tab.evaluate("document.oncopy = () => { window.copied = document.activeElement.value; }; null")
+    tab.locator("button.copybtn").first.dispatch_event("click")
+    assert tab.evaluate("window.copied") == 'grid(dataset="musk1", repeat=range(2))'
 
 
 def test_each_kind_of_fault_is_found(browser, html, tmp_path):

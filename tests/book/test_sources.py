@@ -1,5 +1,7 @@
 """The tracked notebooks, chapters and rows agree with each other."""
 
+import re
+
 import nbformat
 import pytest
 import yaml
@@ -28,6 +30,32 @@ def test_a_chapter_is_its_notebook_executed(path):
     # nbval does not compare the outputs of a cell that has no execution count.
     cells = nbformat.read(chapter, as_version=4).cells
     assert all(cell.execution_count for cell in cells if cell.cell_type == "code"), advice
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_reads_well_in_jupyter(path):
+    def prose(notebook):
+        cells = nbformat.read(notebook, as_version=4).cells
+        return "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+
+    assert re.findall(r"\{[\w:]+\}`|```\{|^:::|\{\{ ", prose(path), re.MULTILINE) == []
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(path)):
+        target = path.parent / file if file else path
+        assert target.is_file(), file
+        if anchor and target.suffix == ".ipynb":
+            assert f"# {anchor}\n".replace(" ", "-") in f"{prose(target)}\n".replace(" ", "-")
+
+
+@pytest.mark.parametrize("path", TABLES, ids=lambda path: path.stem)
+def test_every_column_is_explained(path):
+    page = (ROOT / "book/results.md").read_text("utf-8")
+    (section,) = [
+        part
+        for part in page.split("\n### ")[1:]
+        if path.name in re.split("[, ]", part.partition("\n")[0])
+    ]
+    columns = path.read_text("utf-8").partition("\n")[0].split(",")[2:]
+    assert [column for column in columns if f"`{column}`" not in section] == []
 
 
 def test_every_page_is_in_the_table_of_contents():

@@ -7,7 +7,7 @@ from scipy.stats import ttest_rel
 
 from akt_pmil.bags import BagData, Bags
 from akt_pmil.experiments.science import _transfer_tasks as tasks
-from akt_pmil.experiments.science import classic, reranking, retrieval, scorecard, stats, transfer
+from akt_pmil.experiments.science import classic, reranking, retrieval, stats, transfer
 from akt_pmil.experiments.science._tag_methods import fit_on_tags
 from akt_pmil.experiments.science._variants import with_grids
 from akt_pmil.methods import METHODS, Method
@@ -112,26 +112,11 @@ def test_paired_intervals_are_the_t_tests_over_units_not_repeats():
     gain = stats.paired(rows, "score", "unit", "a")
     expected = ttest_rel(*scores.mean(axis=2)).confidence_interval()
     assert gain.loc["b", ["low", "high"]].tolist() == pytest.approx(list(expected))
-    assert stats.verdict(gain) == "holds"
-    assert stats.verdict(stats.paired(rows, "score", "unit", "b")) == "does not hold"
 
 
-@pytest.mark.parametrize(
-    ("gains", "expected", "weakest"),
-    [
-        ((3, 2), "holds", "a − c"),
-        ((3, 0), "inconclusive", "a − c"),
-        ((-2, 3), "does not hold", "a − b"),
-    ],
-)
-def test_a_claim_is_judged_by_its_weakest_comparison(gains, expected, weakest):
-    noise = np.tile([-1, 1], 10)
-    scores = {"a": 0 * noise, "b": noise - gains[0], "c": noise - gains[1]}
-    rows = pd.DataFrame(scores).rename_axis("unit").reset_index().melt("unit", var_name="method")
-    _, verdict, evidence = scorecard._judge(
-        "", scorecard._beats(rows, "value", "unit", ["a"], ["b", "c"])
-    )
-    assert verdict == expected and weakest in evidence
+def test_a_method_alone_has_no_paired_differences():
+    rows = pd.DataFrame({"method": "a", "unit": [0, 1], "score": [1.0, 2.0]})
+    assert stats.spell(stats.paired(rows, "score", "unit", "a")).empty
 
 
 def test_paired_differences_stay_within_their_groups_in_any_row_order():

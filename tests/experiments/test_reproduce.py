@@ -35,6 +35,9 @@ axes.plot(frame.score, **plots.style("AKT-MIL"))
 plots.show(figure, caption="Scores, *all* of them.", alt="A jagged line.")
 plots.table(frame.head(2).assign(note="<b>text</b>"))
 plots.glue(n_rows=len(frame))
+if n_repeats < 3:
+    import warnings
+    warnings.warn("few repeats")
 """
 PAGE = """# Drawn
 
@@ -131,6 +134,7 @@ def test_other_parameters_give_a_book_and_change_no_source(toy, book, reproduce,
         ">4</span> rows",
         "4 new",
         "This is a rerun",
+        "UserWarning: few repeats",
     ]:
         assert expected in page
     assert "&lt;b&gt;text&lt;/b&gt;</td>" in page

@@ -19,9 +19,9 @@ def for_sphinx(text: str) -> str:
     Examples
     --------
     >>> for_sphinx("[Li et al. (2011)](../book/references.bib#li2011) [x](a.ipynb#Table-1:-MAP)")
-    '{cite}`li2011` [x](a.ipynb#table-1-map)'
+    '{cite:t}`li2011` [x](a.ipynb#table-1-map)'
     """
-    text = _CITATION.sub(r"{cite}`\1`", from_chapters(text))
+    text = _CITATION.sub(r"{cite:t}`\1`", from_chapters(text))
     text = _HEADING.sub(lambda link: link[1] + _slug(link[2]), text)
     return _HTML_LINK.sub(r"\1.html", text)
 

@@ -13,11 +13,14 @@ from akt_pmil.experiments import plots
 __all__: list[str] = []
 
 
+_WIDTH = 4.8  # inches: narrow enough for the text to stay legible on a phone
+
+
 def curves(panels: Mapping[str, pd.DataFrame], xlabel: str, ylabel: str) -> Figure:
     """Draw summaries indexed by (method, x), one panel each, with their intervals as bars."""
-    figure, axes = plt.subplots(1, len(panels), figsize=(7.5, 4.6), squeeze=False)
+    figure, axes = _stack([3.0] * len(panels), margin=1)
     handles = {}
-    for ax, (title, summary) in zip(axes[0], panels.items(), strict=True):
+    for ax, (title, summary) in zip(axes, panels.items(), strict=True):
         methods, positions = (summary.index.unique(level) for level in (0, 1))
         # Methods stand slightly apart, so that their bars do not hide each other.
         shifts = np.linspace(-0.5, 0.5, len(methods)) * 0.004 * len(methods) * np.ptp(positions)
@@ -27,40 +30,71 @@ def curves(panels: Mapping[str, pd.DataFrame], xlabel: str, ylabel: str) -> Figu
             if "low" in line:
                 ends = line["low"], line["high"]
                 ax.vlines(line.index + shift, *ends, color=plots.color(method), alpha=0.3, lw=1)
-        ax.set(title=title, xlabel=xlabel, xticks=positions)
-    axes[0, 0].set_ylabel(ylabel)
-    figure.legend(handles.values(), handles, loc="outside lower center", ncols=4)
+        ax.set(title=title, xlabel=xlabel, ylabel=ylabel, xticks=positions)
+    layout = {"ncols": 3 if max(map(len, handles)) < 13 else 2, "columnspacing": 1}
+    figure.legend(handles.values(), handles, loc="outside lower center", **layout)
     return figure
 
 
 def gains(panels: Mapping[str, pd.DataFrame], xlabel: str) -> Figure:
     """Draw paired differences, indexed by the method compared against, around a zero line."""
-    labels = list(dict.fromkeys(label for summary in panels.values() for label in summary.index))
-    size = (7.5, 1.2 + 0.32 * len(labels))
-    figure, axes = plt.subplots(1, len(panels), figsize=size, sharey=True, squeeze=False)
-    for ax, (title, summary) in zip(axes[0], panels.items(), strict=True):
+    figure, axes = _stack([0.6 + 0.26 * len(summary) for summary in panels.values()], margin=0.4)
+    for ax, (title, summary) in zip(axes, panels.items(), strict=True):
         ax.axvline(0, color="black", lw=0.8)
         for label, row in summary.iterrows():
-            ax.hlines(labels.index(label), row["low"], row["high"], color=plots.color(label))
-            ax.plot(row["mean"], labels.index(label), **plots.style(label))
-        ax.set(title=title, xlabel=xlabel)
+            ax.plot(row[["low", "high"]], [label, label], color=plots.color(label))
+            ax.plot([row["mean"]], [label], **plots.style(label))
+        ax.set(title=title, ylim=(max(len(summary), 1) - 0.5, -0.5))
         ax.locator_params("x", nbins=5)
-    axes[0, 0].set(yticks=range(len(labels)), yticklabels=labels, ylim=(len(labels) - 0.5, -0.5))
+    axes[-1].set_xlabel(xlabel)
+    return figure
+
+
+def beside_the_papers(effects: pd.DataFrame) -> Figure:
+    """Draw effects indexed by (task, label): ours with their intervals, and the papers'."""
+    tasks = effects.groupby(level=0, sort=False)
+    figure, axes = _stack([0.1 + 0.48 * len(part) for _, part in tasks], margin=0.9, sharex=True)
+    ours, theirs = plots.COLORS["blue"], plots.COLORS["vermilion"]
+    for ax, (task, part) in zip(axes, tasks, strict=True):
+        y = np.arange(len(part))
+        ax.axvline(0, color="#999999", lw=0.8)
+        ax.errorbar(
+            part["mean"], y, xerr=part["high"] - part["mean"], fmt="o", color=ours, label="Here"
+        )
+        ax.plot(part["paper"], y, "D", color=theirs, fillstyle="none", ms=7, label="The paper")
+        for row, (_, label) in enumerate(part.index):
+            ax.text(0.02, row - 0.28, label, transform=ax.get_yaxis_transform(), size="small")
+            ax.axhspan(row - 0.7, row + 0.3, color="#00000010" if row % 2 else "none", lw=0)
+        ax.set(ylabel=task, yticks=[], ylim=(len(part) - 0.7, -0.7))
+    axes[-1].set_xlabel("the first method's lead, in points")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
 
 
 def heatmap(table: pd.DataFrame, label: str) -> Figure:
     """Draw signed values, with red above zero, blue below, and grey where there is none."""
-    figure, ax = plt.subplots(figsize=(7.2, 6))
-    reach = np.nanmax(np.abs(table))
-    ax.set_facecolor("#BBBBBB")
-    picture = ax.imshow(table, cmap="RdBu_r", vmin=-reach, vmax=reach)
-    ax.set_xticks(range(table.shape[1]), table.columns, rotation=90)
-    ax.set_yticks(range(table.shape[0]), table.index)
-    ax.set(xlabel=table.columns.name, ylabel=table.index.name)
+    import seaborn as sns  # It takes a second to import, and most chapters draw no heat map.
+
+    figure, ax = plt.subplots(figsize=(6.4, 5.6), subplot_kw={"facecolor": "#BBBBBB"})
     ax.grid(False)
-    figure.colorbar(picture, label=label, shrink=0.7)
+    reach = np.nanmax(np.abs(table))
+    sns.heatmap(
+        table,
+        cmap="RdBu_r",
+        vmin=-reach,
+        vmax=reach,
+        xticklabels=1,
+        yticklabels=1,
+        cbar_kws={"label": label},
+    )
     return figure
+
+
+def _stack(heights: list[float], margin: float, sharex: bool = False) -> tuple[Figure, list[Axes]]:
+    size = (_WIDTH, sum(heights) + margin)
+    figure, _ = plt.subplots(len(heights), figsize=size, height_ratios=heights, sharex=sharex)
+    figure.set_layout_engine("constrained", hspace=0.05)
+    return figure, figure.axes
 
 
 def flowchart(

@@ -28,6 +28,7 @@ INITIAL = "Initial ranking"
 METHODS = (*TABLE_2_METHODS, "WsMIL", "SetKernelSVM", "Schroff", "TagRanker", INITIAL)
 _FROM_THE_TOP = ("Schroff",)  # learns from the top of the engine's order, not from random bags
 FIXED_BAG_COUNT = 10
+COSTS = (0.1, 1, 10, 100)
 _BAG_COUNTS = (5, 7, 10, 12, 15, 17, 20)
 _COREL_QUERIES = ("plane", "cars", "bear", "birds", "boats", "flowers", "snow")
 _COREL_RELEVANT = 150  # and as many junk photos, the Google set's share
@@ -62,9 +63,11 @@ def scores(
 def other_costs(
     costs: Sequence[float], datasets: Sequence[str] | str = tuple(DATASETS), n_rounds: int = 5
 ) -> pd.DataFrame:
-    """Give the same at ten bags, with other values of C than 1."""
+    """Give the same at ten bags, for each of these values of C."""
     axes = {"dataset": datasets, "round": range(n_rounds), "n_bags": FIXED_BAG_COUNT}
-    return run(RERANKING, grid(**axes, C=costs, method=TABLE_2_METHODS[:-1]))
+    named = [None if C == 1 else C for C in costs]  # the rows of `scores` name no C
+    rows = run(RERANKING, grid(**axes, C=named, method=TABLE_2_METHODS[:-1]))
+    return rows.assign(C=rows["C"].astype(float).fillna(1))
 
 
 def load(dataset: str, download: bool = False) -> Results:
@@ -120,7 +123,7 @@ def _has_random_bags(method: str) -> bool:
 
 
 def _rerank(
-    data: Results, dataset: str, round: int, n_bags: int, method: str, C: float = 1
+    data: Results, dataset: str, round: int, n_bags: int, method: str, C: float | None = None
 ) -> list[Row]:
     names = pd.unique(data.query)
     if _learns_all_queries(method):
@@ -138,7 +141,7 @@ def _rerank(
         else:
             ranked = rows if method in _FROM_THE_TOP else rows[shuffle]
             model = fit_on_tags(
-                method, data.X, ranked, others, n_bags, state, C=C, gamma_scale=0.25
+                method, data.X, ranked, others, n_bags, state, C=C or 1, gamma_scale=0.25
             )
             scores = score_images(method, model, data.X[rows])
         # Shuffled, so that a method with tied scores gains nothing from the engine's order.

@@ -1,201 +1,243 @@
-"""A verdict on each claim of the two papers, computed from the experiments' rows."""
+"""A verdict on each claim of the two papers, and on ours, computed from the experiments' rows.
+
+Each function gives a row for each claim in each setting, starting with the primary setting.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
+import numpy as np
 import pandas as pd
 
-from akt_pmil.experiments.science import reranking, retrieval, transfer
+from akt_pmil.experiments.science import _scores, reranking, retrieval, tag_noise, transfer
+from akt_pmil.experiments.science._rule import (
+    FAILS,
+    HOLDS,
+    UNTESTED,
+    Evidence,
+    judge,
+    judge_sometimes_negative,
+)
+from akt_pmil.experiments.science._scores import ScoresBySetting, beats, beats_at_each, growth
 from akt_pmil.experiments.science.published import published
-from akt_pmil.experiments.science.stats import paired, spell, summarize, verdict
+from akt_pmil.experiments.science.stats import spell
 
 __all__: list[str] = []
 
-Claim = tuple[str, str, str]  # the claim, its verdict and its evidence
-_OPPOSITE = {"holds": "does not hold", "does not hold": "holds", "inconclusive": "inconclusive"}
-_SIMILAR = 1.0  # points of MAP
+Lines = Iterator[dict[str, str]]
+Compare = Callable[[pd.DataFrame], pd.DataFrame]
+
+_ALIKE = partial(judge, within=(-1, 1))  # points of MAP
+_USUALLY = partial(judge, within=(50, np.inf))  # percent of the fits
+_SIZES = transfer.training_sizes(transfer.RATIOS)
+_FEWEST, _MOST = min(transfer.RATIOS), max(transfer.RATIOS)
+_N = retrieval.FIXED_BAG_COUNT
 
 
 def akt_mil(n_repeats: int = transfer.N_REPEATS) -> pd.DataFrame:
     """Judge the claims of Wang, Ruan and Si."""
-    methods = [*transfer.PAPER_METHODS, *transfer.FIXED_WEIGHTS]
-    rows = transfer.scores(methods, transfer.training_sizes(transfer.RATIOS), n_repeats=n_repeats)
-    return _card([*_transfer_claims(rows), *_convergence_claims(transfer.convergence())])
+    return _card(_transfer_claims(n_repeats), _convergence_claims())
 
 
 def pmil_cpb(n_concepts: int = retrieval.N_CONCEPTS) -> pd.DataFrame:
     """Judge the claims of Li, Duan, Xu and Tsang."""
-    footnote = retrieval.scores("MI-SVM", retrieval.FIXED_BAG_COUNT, n_concepts=n_concepts)
-    return _card(
-        [
-            *_retrieval_claims(pd.concat([retrieval.scores(n_concepts=n_concepts), footnote])),
-            *_purity_claims(retrieval.purities(n_concepts=n_concepts)),
-            *_reranking_claims(reranking.scores()),
-        ]
-    )
+    return _card(_retrieval_claims(n_concepts), _purity_claims(n_concepts), _reranking_claims())
 
 
-def _card(claims: list[Claim]) -> pd.DataFrame:
-    return pd.DataFrame(claims, columns=["Claim", "Verdict", "Evidence"])
-
-
-def _sometimes_negative(gains: pd.DataFrame) -> str:
-    return _OPPOSITE[verdict(gains)]
-
-
-def _judge(
-    claim: str,
-    gains: pd.DataFrame,
-    spec: str = "+.1f",
-    rule: Callable[[pd.DataFrame], str] = verdict,
-) -> Claim:
-    """Judge a claim about ``gains``, by default that all are positive, and cite the lowest."""
-    weakest = gains["high" if (gains["high"] < 0).any() else "low"].idxmin()
-    where = ", ".join(map(str, weakest)) if isinstance(weakest, tuple) else weakest
-    evidence = f"{where}: {spell(gains, spec)[weakest]}."
-    if len(gains) > 1:
-        n_clear = (gains["low"] > 0).sum()
-        evidence = f"{n_clear} of {len(gains)} intervals above zero; the lowest is {evidence}"
-    if "data" in gains.index.names:
-        parts = gains.groupby("data", sort=False)
-        verdicts = {name.partition(" (")[0]: rule(part) for name, part in parts}
-        if len(set(verdicts.values())) > 1:
-            evidence = "".join(f"{name}: {word}. " for name, word in verdicts.items()) + evidence
-    return claim, rule(gains), evidence
-
-
-def _beats(
-    rows: pd.DataFrame,
-    score: str,
-    unit: str,
-    winners: Sequence[str],
-    losers: Sequence[str],
-    by: Sequence[str] = (),
+def ours(
+    n_repeats: int = transfer.N_REPEATS, n_concepts: int = retrieval.N_CONCEPTS
 ) -> pd.DataFrame:
-    gains = [
-        paired(rows, score, unit, winner, losers, by).rename(
-            {loser: f"{winner} − {loser}" for loser in losers}
-        )
-        for winner in winners
-    ]
-    return pd.concat(gains)
+    """Judge what this project claims for its own methods."""
+    return _card(_few_shot_claims(n_repeats), _tag_ranker_claims(n_concepts))
 
 
-def _transfer_claims(rows: pd.DataFrame) -> Iterator[Claim]:
-    rows = rows.assign(
-        data=rows["dataset"].map(transfer.DATASETS), size=rows["n_train"].astype(str) + " images"
-    )
+def _card(*parts: Lines) -> pd.DataFrame:
+    return pd.DataFrame([line for part in parts for line in part]).fillna("")
 
-    def beats(rows: pd.DataFrame, winner: str, losers: Sequence[str]) -> pd.DataFrame:
-        return _beats(rows, "auc", "category", [winner], losers, ["data", "size"])
 
-    ours, *rivals = transfer.PAPER_METHODS
+def _claim(
+    claim: str,
+    settings: ScoresBySetting,
+    rivals: Compare,
+    details: Compare | None = None,
+    rule: Callable[..., Evidence] = judge,
+    spec: str = "+z.1f",
+) -> Lines:
+    """Judge a claim in every setting that has the scores for it, and gives other ones."""
+    seen: list[pd.DataFrame] = []
+    for setting, scores in settings.items():
+        differences = rivals(scores)
+        if differences.empty or any(_repeats(differences, other) for other in seen):
+            continue
+        seen.append(differences)
+        evidence = rule(differences, details(scores)) if details else rule(differences)
+        intervals, against = spell(evidence.comparisons, spec), evidence.contradictions
+        line = {
+            "Claim": claim,
+            "Setting": setting,
+            "Verdict": evidence.verdict,
+            "Comparison": evidence.primary,
+            "Points": intervals[evidence.primary],
+            "Contradicted by": f"{len(against)} of {len(intervals)}",
+        }
+        if not against.empty:
+            clearest, p = against.index[0], against["p"].iloc[0]
+            line["Contradicted by"] += ", p < 0.001" if p < 0.001 else f", p = {p:.3f}"
+            if clearest != evidence.primary:
+                line["Clearest"] = f"{clearest}: {intervals[clearest]}"
+        if evidence.comparisons["p"].isna().all():
+            del line["Contradicted by"]
+        yield line
+
+
+def _repeats(differences: pd.DataFrame, earlier: pd.DataFrame) -> bool:
+    return differences.equals(earlier.reindex(columns=differences.columns))
+
+
+def _untested(claim: str, why: str) -> dict[str, str]:
+    return {"Claim": claim, "Verdict": UNTESTED, "Comparison": why}
+
+
+def _beats_at(
+    at: float, winners: Sequence[str] | str, losers: Sequence[str] | str, axis: str = "N ="
+) -> Compare:
+    return lambda scores: beats(scores[scores["at"] == at], winners, losers, f", {axis} {at:g}")
+
+
+def _over_the_curve(winner: str, losers: Sequence[str] | str, axis: str) -> tuple[Compare, Compare]:
+    """Compare the means of whole curves, and in detail each of their points."""
+
+    def means(scores: pd.DataFrame) -> pd.DataFrame:
+        first, last = scores["at"].min(), scores["at"].max()
+        span = f"{first:g}" if first == last else f"{first:g} to {last:g}"
+        return beats(scores, winner, losers, f", {axis} {span}")
+
+    def points(scores: pd.DataFrame) -> pd.DataFrame:
+        is_curve = scores["at"].nunique() > 1
+        return beats_at_each(scores, winner, losers, axis) if is_curve else pd.DataFrame()
+
+    return means, points
+
+
+def _transfer_claims(n_repeats: int) -> Lines:
+    akt, *rivals = transfer.PAPER_METHODS
     half, alone = transfer.FIXED_WEIGHTS
-    full = rows[rows["n_train"] == rows["n_train"].max()]
-    yield _judge("Transfer beats the same model without it", beats(rows, ours, [alone]), "+.3f")
-    yield _judge("AKT-MIL is the best of six methods (Table 1)", beats(full, ours, rivals), "+.3f")
-    yield _judge("It is best at every training ratio (Fig. 2)", beats(rows, ours, rivals), "+.3f")
+    tuned = _scores.of_transfer([akt, *rivals, half, alone], _SIZES, n_repeats)
+    untuned = {}
+    for name, variant in {
+        "default parameters": "AKT-MIL (defaults)",
+        "default parameters, Eq. 4 as printed": "AKT-MIL (defaults, Eq. 4 as printed)",
+    }.items():
+        names = {variant: akt, "AKT-MIL (defaults, λ = 1)": alone}
+        for data, scores in _scores.of_transfer(list(names), _SIZES[:1], n_repeats).items():
+            untuned[f"{data}, {name}"] = scores.replace({"method": names})
 
-    means = rows.pivot_table("auc", ["data", "category", "method"], "n_train")
-    kept = (means.iloc[:, 0] - means.iloc[:, -1]).rename("kept").reset_index()
-    kinds = dict.fromkeys(transfer.PAPER_METHODS, "transfer")
-    kept["method"] = kept["method"].map(kinds | dict.fromkeys(["MILEAGE", "MM-MIL"], "others"))
-    robustness = _beats(kept, "kept", "category", ["transfer"], ["others"], ["data"])
-    yield _judge("Transfer methods lose less when examples are few", robustness, "+.3f")
+    def lead_with_few(groups: dict[str, Sequence[str]], scores: pd.DataFrame) -> pd.DataFrame:
+        group_of = {method: name for name, methods in groups.items() for method in methods}
+        grouped = scores.assign(method=scores["method"].map(group_of))
+        few, many = (beats(grouped[grouped["at"] == at], *groups) for at in (_FEWEST, _MOST))
+        return (few - many).add_suffix(f", at ratio {_FEWEST:g} less at ratio {_MOST:g}")
 
-    yield _judge("The adaptive weight beats λ = 0.5 (Fig. 3)", beats(rows, ours, [half]), "+.3f")
+    claim = "Transfer beats the same model without it"
+    yield from _claim(claim, tuned | untuned, *_over_the_curve(akt, alone, "ratio"))
+    claim = "AKT-MIL is the best of six methods (Table 1)"
+    yield from _claim(claim, tuned, _beats_at(_MOST, akt, rivals, "ratio"))
+    claim = "AKT-MIL is best at every training ratio (Fig. 2)"
+    yield from _claim(claim, tuned, *_over_the_curve(akt, rivals, "ratio"))
+    claim = "AKT-MIL's lead is largest with few examples"
+    yield from _claim(claim, tuned, partial(lead_with_few, {akt: [akt], "its rivals": rivals}))
+    claim = "Transfer methods lose less when examples are few"
+    kinds = {"Transfer methods": [akt, "CCCL", "DKT", "MITL"], "the others": ["MILEAGE", "MM-MIL"]}
+    yield from _claim(claim, tuned, partial(lead_with_few, kinds))
+    claim = "The adaptive weight beats λ = 0.5 (Fig. 3)"
+    yield from _claim(claim, tuned, *_over_the_curve(akt, half, "ratio"))
     claim = "λ = 0.5 is sometimes worse than no transfer"
-    yield _judge(claim, beats(rows, half, [alone]), "+.3f", _sometimes_negative)
-    yield "The AUC values of Table 1", "not testable here", "Its features are not public."
+    _, each_ratio = _over_the_curve(half, alone, "ratio")
+    yield from _claim(claim, tuned, each_ratio, rule=judge_sometimes_negative)
+    yield _untested("The AUC values of Table 1", "Its features are not public")
 
 
-def _convergence_claims(rows: pd.DataFrame) -> Iterator[Claim]:
-    def always(claim: str, holds: pd.Series, what: str) -> Claim:
-        outcome = "holds" if holds.all() else "does not hold"
-        return claim, outcome, f"{what} in {holds.sum()} of {len(holds)} fits."
-
-    def usually(claim: str, holds: pd.Series, what: str) -> Claim:
-        majority = summarize(corrected.assign(share=holds - 0.5), "share", "category", "method")
-        return claim, verdict(majority), always(claim, holds, what)[2]
-
-    printed, corrected = (rows[rows["method"] == name] for name in ("As printed", "Corrected"))
+def _convergence_claims() -> Lines:
+    fits = transfer.convergence()
+    steps = {name.lower(): fits[fits["method"] == name] for name in ("As printed", "Corrected")}
     paper = published("akt-iterations").set_index("at")["value"].astype(int)
-    most, steps = paper["most rounds"], (paper["fewest CCCP steps"], paper["most CCCP steps"])
-    yield always(
-        "Algorithm 1, as printed, always descends and converges",
-        (printed["converged"] == 1) & (printed["rose"] == 0),
-        "It did",
-    )
-    quick = (corrected["converged"] == 1) & (corrected["rounds"] < most)
-    yield usually(f"It usually takes under {most} rounds", quick, "With the corrected step, it did")
-    yield usually(
-        "CCCP takes {} to {} steps".format(*steps),
-        corrected["cccp_steps"].between(*steps),
-        f"The printed step averages {printed['cccp_steps'].mean():.0f}, counting runs cut off at "
-        f"50. The corrected one averages {corrected['cccp_steps'].mean():.1f}, and was in range",
-    )
+    most, fewest_steps, most_steps = paper[["most rounds", "fewest CCCP steps", "most CCCP steps"]]
+
+    def share(condition: str) -> Compare:
+        def by_category(rows: pd.DataFrame) -> pd.DataFrame:
+            percent = 100 * rows.eval(condition).groupby(rows["category"]).mean()
+            return percent.to_frame("Percentage of fits that do")
+
+        return by_category
+
+    def always(percent: pd.DataFrame) -> Evidence:
+        evidence = judge(percent)
+        verdict = HOLDS if (percent == 100).all(axis=None) else FAILS
+        unbounded = evidence.comparisons.assign(low=np.nan, p=np.nan)
+        return replace(evidence, verdict=verdict, comparisons=unbounded)
+
+    claim = "Algorithm 1 always descends and converges"
+    yield from _claim(claim, steps, share("converged == 1 and rose == 0"), rule=always, spec=".0f")
+    claim = f"Algorithm 1 usually converges in under {most} rounds"
+    quick = share(f"converged == 1 and rounds < {most}")
+    yield from _claim(claim, steps, quick, rule=_USUALLY, spec=".0f")
+    claim = f"CCCP usually takes {fewest_steps} to {most_steps} steps"
+    in_range = share(f"{fewest_steps} <= cccp_steps <= {most_steps}")
+    yield from _claim(claim, steps, in_range, rule=_USUALLY, spec=".0f")
 
 
-def _retrieval_claims(rows: pd.DataFrame) -> Iterator[Claim]:
-    fixed = rows[rows["n_bags"] == retrieval.FIXED_BAG_COUNT]
-
-    def beats(winners: Sequence[str], losers: Sequence[str]) -> pd.DataFrame:
-        return _beats(fixed, "ap", "concept", winners, losers)
-
+def _retrieval_claims(n_concepts: int) -> Lines:
+    settings = _scores.of_retrieval(n_concepts)
+    curves = {name: scores for name, scores in settings.items() if scores["at"].nunique() > 1}
+    methods, counts = retrieval.PAPER_METHODS, retrieval.BAG_COUNTS
     plain, sparse = ["SIL-SVM", "mi-SVM"], ["sMIL", "WsMIL"]
-    yield _judge("MIL-CPB beats SIL-SVM, mi-SVM and MILES", beats(["MIL-CPB"], [*plain, "MILES"]))
-    most = rows[rows["n_bags"] == rows["n_bags"].max()]
+
+    def only(condition: str) -> ScoresBySetting:
+        return {name: scores.query(condition) for name, scores in curves.items()}
+
+    claim = "MIL-CPB beats SIL-SVM, mi-SVM and MILES"
+    yield from _claim(claim, settings, _beats_at(_N, "MIL-CPB", [*plain, "MILES"]))
     claim = "MIL-CPB beats sMIL and WsMIL at 25 bags, the paper's best for all three"
-    yield _judge(claim, _beats(most, "ap", "concept", ["MIL-CPB"], sparse))
-    yield _judge("PMIL-CPB beats MIL-CPB", beats(["PMIL-CPB"], ["MIL-CPB"]))
-    later = rows[rows["n_bags"] > rows["n_bags"].min()]  # at the first stage it is MIL-CPB
-    later = later.assign(N="N = " + later["n_bags"].astype(str))
-    rivals = retrieval.PAPER_METHODS[:-1]
-    always = _beats(later, "ap", "concept", ["PMIL-CPB"], rivals, ["N"])
-    yield _judge("PMIL-CPB is best at every number of bags (Fig. 2)", always)
-    yield _judge("sMIL and WsMIL beat SIL-SVM and mi-SVM", beats(sparse, plain))
-    elsewhere = _beats(rows[rows["n_bags"] != 12], "ap", "concept", ["mi-SVM"], ["SIL-SVM"])
-    yield _judge("mi-SVM generally beats SIL-SVM, except at 12 bags", elsewhere)
-    others = [method for method in retrieval.PAPER_METHODS if method != "MILES"]
-    yield _judge("MILES is worst", beats(others, ["MILES"]))
-    yield _alike("sMIL and WsMIL are alike", beats(["WsMIL"], ["sMIL"]))
-    yield _alike("MI-SVM and mi-SVM are alike", beats(["MI-SVM"], ["mi-SVM"]))
+    yield from _claim(claim, settings, _beats_at(25, "MIL-CPB", sparse))
+    claim = "PMIL-CPB beats MIL-CPB, on one draw of negatives"
+    yield from _claim(claim, settings, _beats_at(_N, "PMIL-CPB", "MIL-CPB"))
+    claim = "PMIL-CPB is best at every number of bags above five, where it is MIL-CPB (Fig. 2)"
+    yield from _claim(claim, only("at > 5"), *_over_the_curve("PMIL-CPB", methods[:-1], "N ="))
+    claim = "sMIL and WsMIL beat SIL-SVM and mi-SVM"
+    yield from _claim(claim, settings, _beats_at(_N, sparse, plain))
+    claim = "mi-SVM generally beats SIL-SVM, except at 12 bags"
+    elsewhere = partial(beats, winners="mi-SVM", losers="SIL-SVM", note=", every N but 12")
+    yield from _claim(claim, only("at != 12"), elsewhere)
+    others = [method for method in methods if method != "MILES"]
+    yield from _claim("MILES is worst", settings, _beats_at(_N, others, "MILES"))
+    for first, second in [("WsMIL", "sMIL"), ("MI-SVM", "mi-SVM")]:
+        claim = f"{first} and {second} are alike"
+        yield from _claim(claim, settings, _beats_at(_N, first, second), rule=_ALIKE)
 
-    curves = rows[rows["method"].isin(retrieval.PAPER_METHODS)]
-    yield _judge(
-        "More bags help, on average over the methods", _growth(curves, "ap", "n_bags", "N")
+    along = partial(growth, axis="N =", start=counts[0], end=counts[-1])
+    yield from _claim(
+        "More bags help, on average over the methods", only(f"method in {methods}"), along
     )
-    own = rows[rows["method"] == "PMIL-CPB"]
-    rise, rest = own[own["n_bags"] <= 12], own[own["n_bags"] >= 12]
-    yield _judge("PMIL-CPB improves up to 12 bags", _growth(rise, "ap", "n_bags", "N"))
-    yield _alike("It is then stable", _growth(rest, "ap", "n_bags", "N"))
+    own = only("method == 'PMIL-CPB'")
+    yield from _claim("PMIL-CPB improves up to 12 bags", own, partial(along, end=12))
+    yield from _claim(
+        "PMIL-CPB is stable beyond 12 bags", own, partial(along, start=12), rule=_ALIKE
+    )
 
 
-def _alike(claim: str, gain: pd.DataFrame) -> Claim:
-    """Judge a claim that a difference is within ``_SIMILAR`` of zero."""
-    farthest = gain[["low", "high"]].abs().max(axis=1)
-    nearest = gain["low"].clip(0) - gain["high"].clip(upper=0)
-    room = pd.DataFrame({"low": _SIMILAR - farthest, "high": _SIMILAR - nearest})
-    return claim, verdict(room), _judge(claim, gain)[2]
+def _purity_claims(n_concepts: int) -> Lines:
+    settings = _scores.of_purity(n_concepts)
+    claim = "PMIL-CPB's positives are purer than the initial ranking (Fig. 3)"
+    yield from _claim(claim, settings, *_over_the_curve("PMIL-CPB", "Initial ranking", "m ="))
+    own = {name: scores.query("method == 'PMIL-CPB'") for name, scores in settings.items()}
+    along = partial(growth, axis="m =", start=50, end=200)
+    yield from _claim("The purity of PMIL-CPB's positives grows with their number", own, along)
+    yield _untested("Purity behaves alike at other bag counts", "It was computed only at N = 20")
 
 
-def _purity_claims(rows: pd.DataFrame) -> Iterator[Claim]:
-    sized = rows.assign(size="m = " + rows["m"].astype(str))
-    purer = _beats(sized, "purity", "concept", ["PMIL-CPB"], ["Initial ranking"], ["size"])
-    yield _judge("PMIL-CPB's positives are purer than the initial ranking (Fig. 3)", purer)
-    progressive = rows[rows["method"] == "PMIL-CPB"]
-    yield _judge("Their purity grows with their number", _growth(progressive, "purity", "m", "m"))
-
-
-def _growth(rows: pd.DataFrame, score: str, axis: str, symbol: str) -> pd.DataFrame:
-    """Compare the two ends of a curve."""
-    first, last = (f"{symbol} = {end}" for end in (rows[axis].min(), rows[axis].max()))
-    ends = rows.assign(method=f"{symbol} = " + rows[axis].astype(str))
-    return _beats(ends, score, "concept", [last], [first])
-
-
-def _reranking_claims(rows: pd.DataFrame) -> Iterator[Claim]:
-    rows = rows[rows["n_bags"] == reranking.FIXED_BAG_COUNT]
-    rows = rows.assign(data=rows["dataset"].map(reranking.DATASETS))
+def _reranking_claims() -> Lines:
+    settings = _scores.of_reranking()
     for claim, winner, losers in [
         (
             "MIL-CPB beats SIL-SVM, mi-SVM and MILES (Table 2)",
@@ -205,10 +247,55 @@ def _reranking_claims(rows: pd.DataFrame) -> Iterator[Claim]:
         ("PMIL-CPB beats MIL-CPB (Table 2)", "PMIL-CPB", ["MIL-CPB"]),
         ("PMIL-CPB beats WsMIL and Schroff's ranker (Table 3)", "PMIL-CPB", ["WsMIL", "Schroff"]),
     ]:
-        gains = _beats(rows, "precision", "query", [winner], losers, ["data"])
-        yield _judge(f"In re-ranking, {claim}", gains)
-    yield (
+        yield from _claim(
+            f"In re-ranking, {claim}", settings, *_over_the_curve(winner, losers, "N =")
+        )
+    yield _untested(
         "The values of Tables 1 to 3, and the gains on single queries",
-        "not testable here",
-        "They need the official NUS-WIDE features and the Google set.",
+        "They need the official NUS-WIDE features and the Google set",
     )
+
+
+def _few_shot_claims(n_repeats: int) -> Lines:
+    for claim, winner, losers in [
+        (
+            "A plain set kernel beats the six methods of Table 1",
+            "SetKernelSVM",
+            transfer.PAPER_METHODS,
+        ),
+        (
+            "FewShotMIL beats those six and the set kernel",
+            "FewShotMIL",
+            [*transfer.PAPER_METHODS, "SetKernelSVM"],
+        ),
+    ]:
+        settings = _scores.of_transfer([winner, *losers], _SIZES, n_repeats)
+        yield from _claim(claim, settings, *_over_the_curve(winner, losers, "ratio"))
+    pair = ("FewShotMIL", "FewShotMIL (no sources)")
+    settings = _scores.of_transfer(pair, [2, 5, 10], n_repeats)
+    for scores in settings.values():
+        scores["at"] *= transfer.FULL_TRAINING_SIZE
+    claim = "FewShotMIL's sources help, with two to ten images"
+    yield from _claim(claim, settings, *_over_the_curve(*pair, "images"))
+
+
+def _tag_ranker_claims(n_concepts: int) -> Lines:
+    rivals = retrieval.scores(["MIL-CPB", "PMIL-CPB"], _N, n_concepts=n_concepts)
+    everything = retrieval.ranker_scores().head(n_concepts).assign(n_bags=_N)
+    few = retrieval.scores("TagRanker", _N, n_concepts=n_concepts)
+
+    def on_nuswide(own: pd.DataFrame) -> ScoresBySetting:
+        rows = pd.concat([own, rivals])
+        columns = {"all test images": "ap", "unseen images": "ap_unseen"}
+        return {name: _scores.tidy(rows, "concept", "n_bags", ap) for name, ap in columns.items()}
+
+    real_tags = {
+        f"MIRFLICKR, query word {word}": _scores.tidy(part, "concept", "n_bags", "ap")
+        for word, part in tag_noise.real(_N).groupby("query_word", sort=False)
+    }
+    claim = "TagRanker, learning from every image, beats PMIL-CPB"
+    yield from _claim(
+        claim, on_nuswide(everything) | real_tags, _beats_at(_N, "TagRanker", "PMIL-CPB")
+    )
+    claim = "On MIL-CPB's few images, TagRanker beats MIL-CPB"
+    yield from _claim(claim, on_nuswide(few), _beats_at(_N, "TagRanker", "MIL-CPB"))

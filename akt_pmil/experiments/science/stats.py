@@ -35,7 +35,7 @@ def paired(
     own = means[means["method"] == method]
     pairs = pd.concat(
         own.merge(means[means["method"] == name], on=keys, suffixes=("", "_other"))
-        for name in (names if others is None else others)
+        for name in (names if others is None else others) or [None]  # no others give no rows
     )
     pairs[score] -= pairs[f"{score}_other"]
     return summarize(pairs.assign(against=pairs["method_other"]), score, unit, [*by, "against"])
@@ -49,19 +49,4 @@ def spell(summary: pd.DataFrame, spec: str = ".3f") -> pd.Series:
         else f"{row.mean:{spec}}"
         for row in summary.itertuples()
     ]
-    return pd.Series(texts, summary.index, name="mean [95% interval]")
-
-
-def verdict(comparisons: pd.DataFrame) -> str:
-    """Judge a claim that every one of these differences is positive.
-
-    Examples
-    --------
-    >>> verdict(pd.DataFrame({"low": [0.1, -0.1], "high": [0.3, 0.2]}))
-    'inconclusive'
-    """
-    if comparisons.empty:
-        return "not testable here"
-    if (comparisons["high"] < 0).any():
-        return "does not hold"
-    return "holds" if (comparisons["low"] > 0).all() else "inconclusive"
+    return pd.Series(texts, summary.index, dtype=str, name="mean [95% interval]")
