@@ -15,6 +15,7 @@ parts:
       - file: book/chapters/photo_features
   - caption: The papers, reproduced
     chapters:
+      - file: book/chapters/scorecard
       - file: book/chapters/transfer
       - file: book/chapters/ablation
       - file: book/chapters/retrieval
@@ -29,6 +30,7 @@ parts:
   - caption: Reference
     chapters:
       - file: book/reproduce
+      - file: book/results
       - file: book/data
       - file: book/files
       - file: book/models
