@@ -26,6 +26,7 @@ from akt_pmil._base._labels import (
     weigh_classes,
 )
 from akt_pmil._base._threads import few_threads
+from akt_pmil._base._threshold import balanced_cut, best_cut
 
 __all__ = [
     "CLASS_WEIGHT",
@@ -35,6 +36,8 @@ __all__ = [
     "TransformedBags",
     "WeightedBagClassifier",
     "as_sequence",
+    "balanced_cut",
+    "best_cut",
     "binary_problems",
     "check_feature_names",
     "check_groups",

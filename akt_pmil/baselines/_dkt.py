@@ -5,10 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from akt_pmil._base import BagClassifier, Constraints, Stored
+from akt_pmil._base import BagClassifier, Constraints, Stored, balanced_cut
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
-from akt_pmil.baselines._svm import balanced_cut
 from akt_pmil.kernels import COUNT, POSITIVE
 from akt_pmil.transfer import (
     SOURCES,

@@ -10,11 +10,12 @@ from akt_pmil._base import (
     Constraints,
     Stored,
     WeightedBagClassifier,
+    best_cut,
     warn_not_converged,
 )
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
-from akt_pmil.baselines._svm import LARGE, InstanceSVM, PooledSVM, best_cut
+from akt_pmil.baselines._svm import LARGE, InstanceSVM, PooledSVM
 from akt_pmil.kernels import (
     COUNT,
     NON_NEGATIVE,

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from akt_pmil._base import Constraints, Stored, WeightedBagClassifier
+from akt_pmil._base import Constraints, Stored, WeightedBagClassifier, balanced_cut
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines._docs import shared_docs
-from akt_pmil.baselines._svm import PooledSVM, balanced_cut
+from akt_pmil.baselines._svm import PooledSVM
 from akt_pmil.kernels import COUNT, POSITIVE, InstanceFunction, KernelMixin
 
 
