@@ -8,7 +8,13 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier, warn_not_converged
+from akt_pmil._base import (
+    CLASS_WEIGHT,
+    Constraints,
+    WeightedBagClassifier,
+    balanced_cut,
+    warn_not_converged,
+)
 from akt_pmil.bags import Array, Bags
 from akt_pmil.kernels import COUNT, NON_NEGATIVE, POSITIVE, InstanceFunction, KernelMixin
 from akt_pmil.solvers import (
@@ -50,7 +56,9 @@ class ConstrainedBagClassifier(KernelMixin, WeightedBagClassifier):
         "objective_": float,
         "dual_gap_": "any",
         "objective_path_": "n_iter",
+        "threshold_": float,
     }
+    _upgrades: ClassVar = [lambda stored: stored.update(threshold_=0.0)]
 
     def _max_flips(self, sizes: Array, y: Array) -> Array:
         """Return how many instances of each bag may differ from its label."""
@@ -87,6 +95,11 @@ class ConstrainedBagClassifier(KernelMixin, WeightedBagClassifier):
         self.n_iter_ = len(result.objective_path)
         signed = master.alpha * self.instance_labels_
         self._function_ = kernel.function(signed, float(signed.sum()))
+        # With many instances relabelled as negative, f can be below zero on every bag.
+        self.threshold_ = 0.0
+        scores = self._score_bags(bags)
+        if scores.max() <= 0 or scores.min() > 0:
+            self.threshold_ = balanced_cut(scores, y, weights)
         if not result.converged:
             warn_not_converged(type(self).__name__, self.max_iter)
 
@@ -97,7 +110,7 @@ class ConstrainedBagClassifier(KernelMixin, WeightedBagClassifier):
         scores, n_top = self._function_(bags.X), self._n_required(bags.sizes)
         descending = scores[np.lexsort((-scores, bags.spread(np.arange(len(bags)))))]
         is_top = np.arange(len(scores)) < bags.spread(bags.offsets[:-1] + n_top)
-        return bags.sum(descending * is_top) / n_top
+        return bags.sum(descending * is_top) / n_top - self.threshold_
 
 
 class MILCPB(ConstrainedBagClassifier):
@@ -114,7 +127,7 @@ class MILCPB(ConstrainedBagClassifier):
     labellings, which cutting planes add one by one. An instance scores
     :math:`f(x) = \sum_i \alpha_i \tilde y_i (k(x, x_i) + 1)` with
     :math:`\tilde y = \sum_t d_t y^t` (Eq. 6). The paper scores no bags; here a bag takes the
-    mean of its top ``sigma`` fraction of instance scores.
+    mean of its top ``sigma`` fraction of instance scores, minus ``threshold_``.
 
     Parameters
     ----------
@@ -161,6 +174,9 @@ class MILCPB(ConstrainedBagClassifier):
         That value after each iteration.
     dual_gap_ : float
         The relative duality gap. It certifies the working set only, not all labellings.
+    threshold_ : float
+        0, unless that would give every training bag one class. Then it is the threshold with the
+        best balanced accuracy on them.
     n_iter_ : int
         The number of iterations.
 

@@ -82,3 +82,11 @@ def test_low_rank_fit_approaches_the_exact_one():
 def test_the_round_limit_warns(data):
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         MILCPB(max_iter=1).fit(data.bags, data.labels)
+
+
+@pytest.mark.filterwarnings("error")
+def test_bags_are_told_apart_though_every_instance_scores_below_zero():
+    data = make_bags(60, bag_size=15, n_features=30, positive_share=0.6, random_state=0)
+    model = MILCPB(0.4, C=0.01).fit(data.bags[:20], data.labels[:20])
+    assert model.score_instances(np.vstack(data.bags)).max() < 0
+    assert model.score(data.bags[20:], data.labels[20:]) > 0.8
