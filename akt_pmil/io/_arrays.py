@@ -39,35 +39,54 @@ def read_arrays(
 
     The matrix is float32 unless a file is more precise. ``loaded`` has the bags already read.
     """
-    shapes, dtypes = [], {np.dtype(np.float32)}
-    for path in paths:
+    # Opening a file costs as much as reading a small one, so each is opened once. The size of the
+    # matrix is foreseen from the sizes of the files, and corrected in place.
+    n_bytes = np.cumsum([max(path.stat().st_size, 1) for path in paths])
+    X, offsets, coords = np.empty((0, 0), np.float32), [0], []
+    for path, share_read in zip(paths, n_bytes / n_bytes[-1], strict=True):
         with _opened(path, loaded) as contents:
-            shapes.append(contents.shape)
-            dtypes.add(contents.features.dtype)
-    sizes, widths = zip(*shapes, strict=True)
-    width = check_widths(paths, widths, "features")
-    dtype = np.dtype(np.float32 if np.result_type(*dtypes) == np.float32 else np.float64)
-    n_values = sum(sizes) * width * dtype.itemsize / 8
-    check_fits(n_values, f"Reading {paths[0].parent}", "Keep fewer instances of each bag.")
-
-    bags = Bags.from_sizes(np.empty((sum(sizes), width), dtype), sizes)
-    coords = []
-    for path, bag in zip(paths, bags, strict=True):
-        with _opened(path, loaded) as contents:
-            rows = bag.reshape(contents.features.shape)
-            if hasattr(contents.features, "read_direct"):  # HDF5 then needs no second copy.
-                contents.features.read_direct(rows)
-            else:
-                rows[...] = contents.features
+            start, stop = offsets[-1], offsets[-1] + contents.shape[0]
+            if start and contents.shape[1] != X.shape[1]:
+                break
+            if X.dtype == np.float32 and not np.can_cast(contents.features.dtype, np.float32):
+                X = X[:start].astype(np.float64)
+            if stop > len(X):
+                X = _grown(X, (int(1.05 * stop / share_read), contents.shape[1]), path.parent)
+            _copy(contents.features, X[start:stop])
             coords.append(_coordinates(contents))
-        if not (finite := np.isfinite(bag)).all():
+        if not (finite := np.isfinite(X[start:stop])).all():
             instance = finite.all(axis=1).argmin() + 1
             raise ValueError(f"{path}: instance {instance} has a feature that is NaN or infinite")
-    return bags, coords
+        offsets.append(stop)
+    if len(coords) < len(paths):
+        check_widths(paths, [_width(path, loaded) for path in paths], "features")
+    X.resize((offsets[-1], X.shape[1]), refcheck=False)
+    return Bags(X, np.array(offsets)), coords
 
 
-def check_widths(paths: Sequence[Path], widths: Sequence[int], what: str) -> int:
-    """Return the files' common width, or name those that differ from most."""
+def _grown(X: Array, shape: tuple[int, int], folder: Path) -> Array:
+    n_values = (shape[0] * shape[1] - X.size) * X.itemsize / 8
+    check_fits(n_values, f"Reading {folder}", "Keep fewer instances of each bag.")
+    if not X.size:
+        return np.empty(shape, X.dtype)
+    X.resize(shape, refcheck=False)
+    return X
+
+
+def _copy(features: Any, rows: Array) -> None:
+    if hasattr(features, "read_direct"):  # HDF5 then needs no copy of its own.
+        features.read_direct(rows.reshape(features.shape))
+    else:
+        rows[...] = np.reshape(features, rows.shape)
+
+
+def _width(path: Path, loaded: Mapping[Path, Array]) -> int:
+    with _opened(path, loaded) as contents:
+        return contents.shape[1]
+
+
+def check_widths(paths: Sequence[Path], widths: Sequence[int], what: str) -> None:
+    """Name the files whose width differs from that of most."""
     usual = Counter(widths).most_common(1)[0][0]
     if odd := [index for index, width in enumerate(widths) if width != usual]:
         others = listing([paths[index].name for index in odd[1:]])
@@ -75,7 +94,6 @@ def check_widths(paths: Sequence[Path], widths: Sequence[int], what: str) -> int
             f"{paths[odd[0]]} has {widths[odd[0]]} {what}, but {paths[widths.index(usual)].name} "
             f"has {usual}" + (f"; others that differ: {others}" if others else "")
         )
-    return usual
 
 
 def is_own_archive(path: Path) -> bool:
@@ -109,7 +127,9 @@ def _load(path: Path, stack: ExitStack) -> Any:
     if suffix == ".npy":
         return np.lib.format.open_memmap(path, "r")
     if suffix == ".npz":
-        archive = stack.enter_context(np.lib.npyio.NpzFile(path, allow_pickle=False))
+        archive: Any = np.lib.npyio.NpzFile(
+            stack.enter_context(path.open("rb")), allow_pickle=False
+        )
         size = sum(member.file_size for member in archive.zip.infolist())
         check_fits(size / 8, f"Reading {path}", "Keep fewer instances of each bag.")
         return archive
@@ -171,7 +191,7 @@ def _find_bag(stored: Any) -> _Contents:
 def _coordinates(contents: _Contents) -> Array | None:
     if contents.coords is None:
         return None
-    coords, n_instances = np.asarray(contents.coords), contents.shape[0]
+    coords, n_instances = np.asarray(contents.coords[:]), contents.shape[0]
     points = coords.reshape(-1, coords.shape[-1])
     if len(points) != n_instances or points.shape[1] < 2:
         raise _LayoutError(f"has {n_instances:,} instances, but coords of shape {coords.shape}")

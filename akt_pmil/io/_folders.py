@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from warnings import warn
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.dtypes import StringDType
 
 from akt_pmil._system import check_fits
-from akt_pmil.bags import BagData
+from akt_pmil.bags import Array, BagData
 from akt_pmil.io._align import feature_order
 from akt_pmil.io._arrays import ARRAY_SUFFIXES, check_widths, is_own_archive, read_arrays
 from akt_pmil.io._columns import Columns
@@ -35,9 +35,9 @@ _CONTAINER = re.compile(r"(h5|pt)_files|(slide_)?features(_.+)?")
 _SPLIT = re.compile(r"train(ing)?|test(ing)?|val(id(ation)?)?", re.IGNORECASE)
 
 
-def walk(folder: Path) -> Iterator[Path]:
+def walk(folder: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
     """Yield the files in a folder and its subfolders, except hidden ones, following links."""
-    for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
+    for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
         here = Path(parent)
         above = {path.resolve() for path in (here, *here.parents)}
         folders[:] = [
@@ -66,10 +66,13 @@ def is_feature_folder(path: Path) -> bool:
 
 
 class FeatureFiles:
-    """The bags of a folder, or of one file of arrays. Tables are read at once; arrays wait."""
+    """The bags of a folder, or of one file of arrays.
+
+    Tables are read at once, as one ``table``. Arrays wait for :meth:`load`, so ``data`` has the
+    ids and labels, but may have no bags yet.
+    """
 
     def __init__(self, source: Path, choice: ColumnOptions, labels: Path | None) -> None:
-        folder = source if source.is_dir() else source.parent
         paths = _find_files(source, labels) if source.is_dir() else [source]
         tables = _read_tables(paths, choice)
         paths = [path for path in paths if path in tables or format_of(path) in ARRAY_SUFFIXES]
@@ -78,41 +81,37 @@ class FeatureFiles:
                 f"{source} has no feature files ({', '.join(FEATURE_SUFFIXES)}); for photos, "
                 "`akt-pmil features` makes a bag file"
             )
-        places = _one_file_each(paths, folder)
-        self.paths = list(places.values())
+        places = _one_file_each(paths, source if source.is_dir() else source.parent)
         stems = [place[-1] for place in places]
-        ids = np.array(stems if len(set(stems)) == len(stems) else [*map("/".join, places)])
-        self.data = BagData([], _folder_labels(source, list(places), labels is not None), ids)
-        self.table = self.from_tables = None
-        if own := {
-            path: name for path, name in zip(self.paths, ids, strict=True) if path in tables
-        }:
-            self.table = _stack(source, {path: tables[path] for path in own}, list(own.values()))
-            self.from_tables = group_rows(self.table, replace(choice, bag=None))
-            self.table_paths = list(own)
-            if len(own) == len(ids):
-                labels_inside = self.from_tables.labels
-                self.data = replace(
-                    self.from_tables,
-                    labels=self.data.labels if labels_inside is None else labels_inside,
-                )
+        ids = stems if len(set(stems)) == len(stems) else [*map("/".join, places)]
+        classes = _folder_labels(source, list(places), choice.labels_file)
+        self.paths = list(places.values())
+        self.data = BagData([], classes, np.array(ids))
+        self.table: Columns | None = None
+        self._bags: dict[Path, Array] = {}
+        self._coords: dict[Path, Array] = {}
+
+        id_of = {path: name for path, name in zip(self.paths, ids, strict=True) if path in tables}
+        if id_of:
+            self.table = _stack(source, {path: tables[path] for path in id_of}, [*id_of.values()])
+            data = group_rows(self.table, replace(choice, bag=None))
+            self._bags = dict(zip(id_of, data.bags, strict=True))
+            self._coords = dict(zip(id_of, data.coords or (), strict=False))
+            if len(id_of) == len(ids):
+                self.data = replace(data, labels=classes if data.labels is None else data.labels)
 
     def load(self, data: BagData) -> BagData:
         """Add the arrays to what is known of the bags."""
         if data.bags:
             return data
-        loaded, placed = {}, {}
-        if self.from_tables:
-            loaded = dict(zip(self.table_paths, self.from_tables.bags, strict=True))
-            placed = dict(zip(self.table_paths, self.from_tables.coords or (), strict=False))
-        bags, found = read_arrays(self.paths, loaded)
-        coords = [placed.get(path, own) for path, own in zip(self.paths, found, strict=True)]
+        bags, found = read_arrays(self.paths, self._bags)
+        coords = [self._coords.get(path, own) for path, own in zip(self.paths, found, strict=True)]
         any_coords = any(own is not None for own in coords)
         return replace(data, bags=list(bags), coords=coords if any_coords else None)
 
 
 def _find_files(folder: Path, labels: Path | None) -> list[Path]:
-    paths = sorted(path for path in walk(folder) if format_of(path) in FEATURE_SUFFIXES)
+    paths = sorted(path for path in walk(folder, _raise) if format_of(path) in FEATURE_SUFFIXES)
     if labels is not None:
         paths = [path for path in paths if not path.samefile(labels)]
     own = {path for path in paths if format_of(path) == ".npz" and is_own_archive(path)}
@@ -196,7 +195,7 @@ def _one_file_each(paths: list[Path], folder: Path) -> dict[tuple[str, ...], Pat
 
 def _folder_labels(
     folder: Path, places: list[tuple[str, ...]], has_labels_file: bool
-) -> np.ndarray | None:
+) -> Array | None:
     """Return the name of each bag's subfolder, at the first level that has several."""
     parents = [[part for part in place[:-1] if not _SPLIT.fullmatch(part)] for place in places]
     for level in zip(*parents, strict=False):

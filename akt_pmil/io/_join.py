@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from warnings import warn
 
 import numpy as np
@@ -23,7 +23,7 @@ from akt_pmil.io._roles import Roles, labels_by_name
 from akt_pmil.io._table import listing
 from akt_pmil.io._tabular import read_label_columns
 
-LabelsFile = Path | pd.DataFrame
+LabelsFile: TypeAlias = Path | pd.DataFrame
 
 # Only known extensions are dropped, since ids have dots of their own.
 _SOURCES = "svs ndpi mrxs scn vms vmu vsi bif czi svslide isyntax qptiff ome dcm nii gz csv tsv txt"
@@ -51,7 +51,7 @@ class BagFinder:
         for step, (index, spell) in enumerate(self.steps):
             # Beside the row 007, the row 7 is another bag; s1.svs beside S1 is the same one.
             taken = set(found) if step > 1 else set()
-            for row in np.flatnonzero(found < 0):
+            for row in np.flatnonzero(found < 0).tolist():
                 bags = next((index[key] for key in spell(texts[row]) if key in index), set())
                 if len(bags) == 1 and not bags & taken:
                     (found[row],) = bags
@@ -96,7 +96,7 @@ def join_labels(
     The columns in ``found`` were in the bags' own table, so the labels file need not have them.
     """
     finder = BagFinder(data.ids.tolist())
-    table = read_label_columns(labels, choice, lambda cells: (finder.find(cells) >= 0).any())
+    table = read_label_columns(labels, choice, lambda cells: max(finder.find(cells)) >= 0)
 
     def columns(wanted: Any) -> list[int]:
         return locate(table, wanted, lenient=True)
@@ -113,12 +113,16 @@ def join_labels(
 
     table, bags = table.take(bags >= 0), bags[bags >= 0]
     others = [i for i in others if i not in (key, group, fold)]
-    if not choice.labels and choice.label is not False:
-        # A file may only add groups or folds to bags that have their labels.
-        needed = data.labels is None or (group is None and fold is None)
+    may_choose = not choice.labels or (choice.lenient and data.labels is None)
+    if not chosen and may_choose and choice.label is not False:
         chosen = labels_by_name(table, {i: table.keys[i] for i in others if table.names})
-        chosen = chosen or (_other_labels(table, others, bags, finder) if needed else [])
+    if not chosen and not choice.labels and choice.label is not False:
+        # The file may be there only to add groups or folds to bags that have their labels.
+        optional = data.labels is not None and (group, fold) != (None, None)
+        chosen = _other_labels(table, others, bags, finder, optional)
     fields = describe_bags(table, Roles(key, chosen, group, fold), bags, finder.ids)
+    if chosen and "labels" not in fields and not choice.lenient:
+        raise ValueError(f"{table.source}: the {table.title(chosen[0])} holds no label")
 
     if choice.group is not False:
         for column in others + (ignored if choice.group is None else []):
@@ -166,7 +170,7 @@ def _report_unmatched(
     table: Columns, key: int, bags: Array, ids: Sequence[str], lenient: bool
 ) -> None:
     codes, texts = table.distinct(key)
-    surplus = [texts[code] for code in np.unique(codes[bags < 0])]
+    surplus = [texts[code] for code in np.unique(codes[bags < 0]) if texts[code]]
     if missing := [ids[bag] for bag in np.setdiff1d(np.arange(len(ids)), bags)]:
         also = f"; its {table.title(key)} names no single bag in {listing(surplus)}"
         raise ValueError(
@@ -177,24 +181,32 @@ def _report_unmatched(
         warn(f"{table.source}: there is no bag for {listing(surplus, 10)}", stacklevel=2)
 
 
-def _other_labels(table: Columns, columns: list[int], bags: Array, finder: BagFinder) -> list[int]:
+def _other_labels(
+    table: Columns, columns: list[int], bags: Array, finder: BagFinder, optional: bool
+) -> list[int]:
     """With no column called label, take the only one that is no id, or several of 0 and 1."""
 
     def may_be_label(column: int) -> bool:
         texts = table.distinct(column)[1]
         names_bags = table.holds_text(column) and (finder.find(texts) >= 0).all()
-        is_fold = names.column_key(table.name(column)) in names.FOLD_NAMES
+        has_role = names.column_key(table.name(column)) in names.FOLD_NAMES | names.REMARK_NAMES
         is_id = _id_tier(table, column) != 3 or is_group(table, column, bags)
-        return any(texts) and not (names_bags or is_fold or is_id)
+        return any(texts) and not (names_bags or has_role or is_id)
 
     found = list(filter(may_be_label, columns))
     if not found and table.names:  # Study arms are often called so.
         found = [column for column in columns if table.keys[column] in ("group", "case")]
+    titles = listing([table.name(column) or str(column + 1) for column in found], 10)
+    remedy = "name it as label_column (--label-column)"
+    if found and optional:
+        warn(
+            f"{table.source}: the bags keep their own labels; to use {titles}, {remedy}",
+            stacklevel=2,
+        )
+        return []
     if len(found) > 1 and not all(is_flag(table, column) for column in found):
-        titles = [table.name(column) or str(column + 1) for column in found]
         raise ValueError(
-            f"{table.source}: cannot tell which of the columns {listing(titles, 10)} holds the "
-            "labels; name it as label_column (--label-column)"
+            f"{table.source}: cannot tell which of the columns {titles} holds the labels; {remedy}"
         )
     return found
 

@@ -22,6 +22,7 @@ _MOST_CLASSES = 20  # more different numbers than this are measurements
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f]")
 _MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "<na>"})
 _SHEET_ERROR = re.compile(r"#[a-z/0]+[!?]")
+_WHOLE = re.compile(r"^(-?\d+)[.,]0{1,2}$")  # 7.0, but not 7,000
 _FLAGS = {"0": 0, "-1": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
 
 
@@ -33,7 +34,7 @@ def label_key(text: str) -> str:
 
 def id_key(text: str) -> str:
     """Reduce the ways of typing one id, such as ``7`` and ``7.0``, to one."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", label_key(text))
+    return _WHOLE.sub(r"\1", label_key(text))
 
 
 def read_ids(table: Columns, column: int) -> tuple[Array, list[str]]:
@@ -90,6 +91,7 @@ def describe_bags(table: Columns, roles: Roles, bags: Array, ids: Sequence[str])
         if column is not None:
             codes, texts = _texts(table, column)
             _refuse_missing(table, column, role, row_ids, codes, texts)
+            texts = [_WHOLE.sub(r"\1", text) for text in texts]
             fields[f"{role}s"] = per_bag(_one_spelling(codes, texts, [*map(id_key, texts)]), role)
     return fields
 
@@ -129,7 +131,10 @@ def _as_numbers(table: Columns, column: int, keys: list[str]) -> Array | None:
     where = f"{table.source}: in the {table.title(column)}"
     if not np.isfinite(numbers).all():
         numbers = np.array([as_number(key.replace(",", ".")) for key in keys])
-        if not np.isfinite(numbers).all():
+        if not (finite := np.isfinite(numbers)).all():
+            odd = f"{where}, {quote(keys[finite.argmin()])} is not a finite number"
+            if 2 * finite.sum() > len(keys):
+                warn(f"{odd}, so all the labels are read as names of classes", stacklevel=2)
             return None
         example = next((key for key in keys if "," in key), keys[0])
         warn(f"{where}, the comma of {quote(example)} is read as a decimal mark", stacklevel=2)

@@ -40,22 +40,30 @@ def choose_features(table: Columns, roles: Roles, choice: ColumnOptions, bags: A
 def find_instance_columns(
     table: Columns, roles: Roles, bags: Array, labels: Array | None
 ) -> tuple[list[int], int | None]:
-    """Without a header, find the columns that count the instances, and that label them."""
-    counters: list[int] = []
-    inside = None
-    for column in sorted({*roles.rest[:2], *roles.rest[-1:]} - set(roles.kept)):
-        values = _whole_numbers(table, column)
-        if values is None or len(counters) + (inside is not None) + 1 == len(roles.rest):
-            continue
-        if len(bags) - bags.max() > _ENOUGH and _counts_rows(values, bags):
-            counters.append(column)
+    """Without a header, return the columns of instance ids, and that of instance labels."""
+    columns = sorted({*roles.rest[:2], *roles.rest[-1:]} - set(roles.kept))
+    found = {i: values for i in columns if (values := _whole_numbers(table, i)) is not None}
+    counters, inside = [], None
+    if len(bags) - bags.max() > _ENOUGH:
+        counters = [i for i, values in found.items() if _counts_rows(values, bags)]
+    if bags.max() + 1 >= _ENOUGH:
+        inside = next((i for i in found if labels_instances(found[i], bags, labels)), None)
+    if len(counters) + (inside is not None) == len(roles.rest):
+        return [], None
+    # A count that starts again in each bag may be a position or a time, unless labels follow it.
+    ids = [i for i in counters if inside is not None or len(set(found[i])) == len(bags)]
+    for column in counters:
+        if column in ids:
             _warn_left_out(table, column, "it counts the instances")
-        elif (
-            inside is None and bags.max() + 1 >= _ENOUGH and labels_instances(values, bags, labels)
-        ):
-            inside = column
-            _warn_left_out(table, column, "it seems to hold the instances' labels")
-    return counters, inside
+        else:
+            warn(
+                f"{table.source}: the {table.title(column)} counts the instances of each bag; "
+                "if it is no feature, name it in ignore_columns (--ignore-column)",
+                stacklevel=2,
+            )
+    if inside is not None:
+        _warn_left_out(table, inside, "it seems to hold the instances' labels")
+    return ids, inside
 
 
 def labels_instances(values: Array, bags: Array, labels: Array | None) -> bool:

@@ -31,6 +31,7 @@ ROW_NAMES = _names("instance inst conformation", _ID) | _names(
     "id index idx unnamed0 unnamed01 level0 rowindex rownumber patchindex tileindex"
 )
 FOLD_NAMES = _names("fold cvfold kfold testfold split partition", _ID) | _names("istest istrain")
+REMARK_NAMES = _names("note remark comment description date smile path", ("", "s"))
 COORDINATE_NAMES = [("x", "y")] + [
     pair
     for word in ("coord", "coords", "patch", "tile", "centroid")

@@ -11,6 +11,8 @@ from akt_pmil.bags import Array
 
 _SPACES = " \u00a0\u202f"
 _SIGN = "[-+−]?"
+_ASCII = str.maketrans("−－．", "--.")
+_NEGATIVE = re.compile(r"^\((\d[\d.,\s]*)\)$|^(\d[\d.,\s]*)-$")  # as accountants write it
 _AMBIGUOUS = rf"{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}"  # 1,234 could be near one, or above a thousand
 
 
@@ -40,8 +42,9 @@ class Notation:
         """Return the number in each cell, or NaN."""
         grouped = re.compile(rf"{_grouped(self.thousands)}(?:[{self.decimal}]\d+)?")
         ungroup = str.maketrans("", "", self.thousands)
-        marks = str.maketrans("−,.", "-.?") if self.decimal == "," else str.maketrans("−", "-")
-        plain = (cell.translate(ungroup) if grouped.fullmatch(cell) else cell for cell in cells)
+        marks = str.maketrans(",.", ".?") if self.decimal == "," else {}
+        signed = (_NEGATIVE.sub(r"-\1\2", cell.translate(_ASCII)) for cell in cells)
+        plain = (cell.translate(ungroup) if grouped.fullmatch(cell) else cell for cell in signed)
         return np.array([as_number(cell.translate(marks)) for cell in plain])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice, takewhile
 from pathlib import Path
+from unicodedata import normalize
 from warnings import catch_warnings, simplefilter, warn
 
 import numpy as np
@@ -198,7 +199,9 @@ def _read_workbook(path: Path, is_header: IsHeader) -> Table:
     sheets, headers = {}, {}
     for name, frame in frames.items():
         records = enumerate(frame.itertuples(index=False), 1)
-        rows = [make_row(line, map(str, record)) for line, record in records]
+        rows = [
+            make_row(line, (normalize("NFC", str(x)) for x in record)) for line, record in records
+        ]
         sheets[name] = rows = [row for row in rows if row.cells]
         headers[name] = find_header(dict(rows[:HEAD_ROWS]), is_header)
     tables = [name for name in sheets if headers[name]]

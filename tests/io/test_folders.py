@@ -192,3 +192,11 @@ def test_photos_beside_a_table_or_a_model_are_not_feature_files(tmp_path):
     assert not is_feature_folder(tmp_path)
     assert set(files_read(tmp_path, Path("l.csv"))) == {tmp_path, Path("l.csv"), *files}
     assert Path("m.data") in files_read(Path("m.names"))
+
+
+def test_files_may_differ_in_size_and_precision(tmp_path):
+    rng = np.random.default_rng(0)
+    bags = [X[:1], np.zeros((900, 3), np.float32), rng.random((5, 3)), rng.random((2000, 3))]
+    for name, bag in zip("abcd", bags, strict=True):
+        np.savez_compressed(tmp_path / name, bag)
+    np.testing.assert_equal(read_bags(tmp_path).bags, bags)

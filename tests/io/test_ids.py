@@ -117,3 +117,12 @@ def test_groups_and_folds_are_one_for_each_bag():
         read_bags(TABLE.assign(who=np.arange(24)), group_column="who")
     with pytest.raises(ValueError, match=r"the group.* is missing for '0'"):
         read_bags(TABLE.assign(who=np.where(SLIDE, SLIDE, np.nan)), group_column="who")
+
+
+def test_without_a_header_a_count_is_an_id_only_if_it_never_restarts():
+    columns = [TABLE.label, SLIDE, np.arange(24), TABLE.u]
+    with pytest.warns(UserWarning, match="3rd column is left out"):
+        assert read_bags(pd.DataFrame(np.column_stack(columns))).bags[0].shape == (2, 1)
+    columns[2] %= 2
+    with pytest.warns(UserWarning, match="3rd column counts the instances of each bag"):
+        assert read_bags(pd.DataFrame(np.column_stack(columns))).bags[0].shape == (2, 2)

@@ -34,6 +34,7 @@ UNTIDY = {
     "extensions and case": "file;label\nB.SVS;0\nc.1.ome.tiff;1\na.h5;1\n",
     "paths": "path,label\nD:\\wsi\\b.svs,0\n/wsi/c.1.svs,1\nwsi/a,1\n",
     "row numbers": ",slide,tumour\n0,b,0\n1,c.1,1\n2,a,1\n",
+    "remarks": "slide,tumour,Remarks\nb,0,faint\nc.1,1\na,1\n,2,total\n",
     "a row twice": CLEAN + "a,1.0\n",
     "other columns": "age,case_id,slide_id,label,note\n50,p1,b,0\n61,p2,c.1,1,ok\n,p3,a,1\n",
 }
@@ -56,6 +57,7 @@ def test_untidy_files_read_as_the_clean_one(read, text):
         (CLEAN.replace("b,0", "b,"), "line 2: the label.* is missing for 'b'"),
         (CLEAN.replace("b,0", "b,#REF!"), "line 2: the label.* is missing for 'b'"),
         ("slide,age,stage\na,50,I\nb,60,II\nc.1,70,I\n", "which of the columns 'age', 'stage'"),
+        ("slide,label\na\nb\nc.1\n", "'label' holds no label"),
         ("slide,label\n", "no rows"),
     ],
 )
@@ -82,7 +84,7 @@ def test_row_numbers_are_not_taken_for_numeric_ids(read):
 
 
 def test_groups_folds_and_several_labels(read):
-    text = "case_id,slide_id,fold,sky,sea\np1,a,0,1,0\np1,b,0,0,1\np2,c.1,1,1,1\n"
+    text = "case_id,slide_id,fold,sky,sea\np1,a,0,1,0\np1,b,0.0,0,1\np2,c.1,1,1,1\n"
     with pytest.warns(UserWarning, match="'case_id' looks like .* not the group"):
         assert read(text).label_names == ("sky", "sea")
     for options in ("case_id", "fold", "sea"), (0, 2, -1):
@@ -101,6 +103,7 @@ def test_the_table_and_the_labels_file_each_give_some_columns():
     assert (data.labels.tolist(), data.groups.tolist()) == ([7, 5.5], ["7", "7"])
     assert data.feature_names == ("u",)
     patients = pd.DataFrame({"bag": ["a", "b"], "patient": ["p", "q"], "age": [50, 60]})
-    assert read_bags(table, labels=patients, group_column="patient").labels.tolist() == [1, 0]
+    with pytest.warns(UserWarning, match="keep their own labels; to use 'age'"):
+        assert read_bags(table, labels=patients, group_column="patient").labels.tolist() == [1, 0]
     with pytest.warns(UserWarning, match="conflicting labels of 'b'"):
         read_bags(table, labels=pd.DataFrame({"bag": ["a", "b"], "label": 1}))

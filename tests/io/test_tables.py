@@ -55,6 +55,7 @@ UNTIDY = {
     "unknown names": CLEAN.replace("bag,label", "compound,active"),
     "numbers as names": CLEAN.replace("u,v", "400.5,401"),
     "typographic minus": CLEAN.replace("-", "−"),
+    "brackets": CLEAN.replace("-3", "(3)"),
     "labels with a point": CLEAN.replace("a,1,5", "a,1.0,5"),
     "row numbers": "".join(f"{i or ''},{x}\n" for i, x in enumerate(CLEAN.splitlines())),
     "keys last": rearranged([2, 3, 1, 0]),
@@ -221,6 +222,8 @@ def test_labels_that_are_equal_only_as_numbers_stay_apart(read):
 
 def test_measurements_as_labels_stay_numbers(read):
     assert read("bag;target;u\na;1.234,5;1\nb;-0,25;2\n").labels.tolist() == [1234.5, -0.25]
+    with pytest.warns(UserWarning, match="'<5' is not a finite number"):
+        read("bag,target,u\na,7.5,1\nb,<5,2\nc,6,3\n")
 
 
 def test_several_label_columns(read):
