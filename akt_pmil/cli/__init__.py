@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from io import TextIOWrapper
 from typing import Annotated, Any
@@ -49,7 +50,7 @@ def main(args: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # A notebook's is not, and takes any text.
         sys.stdout.reconfigure(encoding="utf-8")
     with warnings.catch_warnings():
-        warnings.showwarning = _show_warning
+        warnings.showwarning = partial(_show_warning, set())
         try:
             app(args, prog_name="akt-pmil")
         except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
@@ -57,8 +58,11 @@ def main(args: Sequence[str] | None = None) -> None:
             sys.exit(1)
 
 
-def _show_warning(message: Warning | str, *_where: Any, **_output: Any) -> None:
-    typer.echo(f"Warning: {message}", err=True)
+def _show_warning(shown: set[str], message: Warning | str, *_where: Any, **_output: Any) -> None:
+    """Print each warning once, however many folds raise it."""
+    if str(message) not in shown:
+        shown.add(str(message))
+        typer.echo(f"Warning: {message}", err=True)
 
 
 def _describe(error: Exception) -> str:

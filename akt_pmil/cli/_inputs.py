@@ -1,19 +1,27 @@
-"""Reading the bags that a command is given, and protecting them from its outputs."""
+"""Reading the bags that a command is given."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from warnings import warn
 
-from akt_pmil._system import atomic_path
+import numpy as np
+
 from akt_pmil.bags import BagData
-from akt_pmil.io._columns import quote
-from akt_pmil.io._read import read_file
-from akt_pmil.io._roles import Column, ColumnOptions
-from akt_pmil.io._table import name_key
+from akt_pmil.cli._outputs import Outputs
+from akt_pmil.evaluation import SourceBags, Task, class_names
+from akt_pmil.io import (
+    PHOTO_SUFFIXES,
+    Column,
+    ColumnOptions,
+    align_features,
+    files_read,
+    is_feature_folder,
+    join_labels,
+    read_file,
+)
+from akt_pmil.transfer import each_against_the_rest
 
 
 @dataclass(frozen=True)
@@ -24,38 +32,75 @@ class Reader:
     photos: dict[str, Any] | None
     jobs: int
 
-    def read(self, path: Path, labelled: bool = True) -> BagData:
-        if not path.is_dir():
-            data = read_file(path, self.choice)
+    def read(self, path: Path, labels: Path | None = None, labelled: bool = True) -> BagData:
+        if not holds_photos(path):
+            data = read_file(path, self.choice, labels)
         elif self.photos is None:
-            raise ValueError(f"{path} is a folder, but the training bags came from a file")
+            raise ValueError(
+                f"{path} is a folder with no feature files, but the training bags were no photos"
+            )
         else:
             from akt_pmil.cli._photo_folders import read_photos
 
-            data = read_photos(path, self.photos, labelled=labelled, jobs=self.jobs)
+            if not labels and (self.choice.group or self.choice.fold is not None):
+                raise ValueError("photos have no columns: give their groups or folds in --labels")
+            data = read_photos(path, self.photos, labelled=labelled and not labels, jobs=self.jobs)
+            data = join_labels(data, labels, self.choice) if labels else data
         if labelled and data.labels is None:
             raise ValueError(
-                f"{path} has no labels: call their column 'label', or name it with --label-column"
+                f"{path} has no labels: give a file of them with --labels, or call their column "
+                "'label', or name it with --label-column"
             )
         return data
 
-    def lenient(self) -> "Reader":
-        """Return a reader for other files, which need not have the columns named for this one."""
-        return replace(self, choice=replace(self.choice, lenient=True))
+    def read_like(self, training: BagData, path: Path, labels: Path | None = None) -> BagData:
+        """Read more labelled bags, with their features in the order of the training bags."""
+        data = self.read(path, labels)
+        return align_features(data, path, training.feature_names, training.bags[0].shape[1])
+
+    def choosing(self, **changes: Any) -> "Reader":
+        return replace(self, choice=replace(self.choice, **changes))
+
+
+def holds_photos(path: Path) -> bool:
+    return path.is_dir() and not is_feature_folder(path)
+
+
+def files_behind(*paths: Path | None) -> list[Path]:
+    """List every file that reading the paths may open."""
+    found = []
+    for path in filter(None, paths):
+        # Among photos, a table or a model is not read, and may be an earlier output.
+        photos = holds_photos(path)
+        found += [x for x in files_read(path) if not photos or x.suffix.lower() in PHOTO_SUFFIXES]
+    return found
 
 
 def choose_columns(
-    bag: str | None, label: str | None, ignore: Sequence[str] | None
+    bag: str | None,
+    labels: Sequence[str] | None,
+    ignore: Sequence[str] | None,
+    keep: Sequence[str] | None,
+    group: str | None,
+    fold: str | None = None,
 ) -> ColumnOptions:
+    named = [_column(label) for label in dict.fromkeys(labels or ())]
+    for column in set(ignore or ()) & {bag, *(labels or ()), *(keep or ()), group, fold}:
+        raise ValueError(
+            f"the column {column} has both --ignore-column and a use: give one of them"
+        )
     return ColumnOptions(
-        None if bag is None else _column(bag),
-        None if label is None else _column(label),
-        [_column(column) for column in ignore or ()],
+        bag=None if bag is None else _column(bag),
+        label=named if len(named) > 1 else next(iter(named), None),
+        ignore=[_column(column) for column in ignore or ()],
+        features=[_column(column) for column in keep or ()],
+        group=None if group is None else _column(group),
+        fold=None if fold is None else _column(fold),
     )
 
 
 def photo_settings(path: Path, features: str | None, network: str | None) -> dict[str, Any] | None:
-    if path.is_dir():
+    if holds_photos(path):
         from akt_pmil.cli import _photo_folders
 
         default = "pretrained" if network else "regions"
@@ -65,38 +110,33 @@ def photo_settings(path: Path, features: str | None, network: str | None) -> dic
     return None
 
 
-def align(data: BagData, path: Path, names: Sequence[str] | None, width: int) -> BagData:
-    """Put the features in the order of the training file, by name where both files name them."""
-    found = data.bags[0].shape[1]
-    wanted, offered = ([name_key(x) for x in own or ()] for own in (names, data.feature_names))
-    odd = ""
-    if wanted and offered:
-        for verb, own, other in (("lacks", names, offered), ("adds", data.feature_names, wanted)):
-            others = set(other)
-            if extra := [name for name in own or () if name_key(name) not in others]:
-                odd += f"; it {verb} {', '.join(map(quote, extra[:3]))}{' ...' * (len(extra) > 3)}"
-    if found != width:
-        raise ValueError(f"{path} has {found} features, but the training bags have {width}{odd}")
-    if not wanted or not offered or wanted == offered:
-        return data
-    if set(wanted).isdisjoint(offered):
-        warn(f"{path} names its features differently: they are taken in order", stacklevel=2)
-        return data
-    if odd or max(Counter(offered + wanted).values()) > 2:
-        raise ValueError(f"{path} does not have the features of the training bags{odd}")
-    position = {key: index for index, key in enumerate(offered)}
-    order = [position[key] for key in wanted]
-    return replace(data, bags=[bag[:, order] for bag in data.bags])
+def add_sources(task: Task, data: BagData, paths: Sequence[Path] | None, reader: Reader) -> Task:
+    """Read the sources: one from a file of two classes, and else one for each class or label."""
+    paths = list(dict.fromkeys(paths or ()))
+    # Sources need not have the columns that were named, and are never split.
+    group = False if reader.choice.group is None else reader.choice.group
+    reader = reader.choosing(lenient=True, group=group)
+    found: SourceBags = {}
+    for path in paths:
+        source = reader.read_like(data, path)
+        y = np.asarray(source.labels)
+        name = str(path) if sum(path.stem == other.stem for other in paths) > 1 else path.stem
+        if y.ndim == 2:
+            columns = zip(source.label_names or range(y.shape[1]), y.T, strict=True)
+            found |= {f"{name}: {label}": (source.bags, own == 1) for label, own in columns}
+        elif len(own := class_names(y, f"the bags of {path}")) == 2:
+            same = task.kind == "binary" and own.tolist() == np.unique(task.labels).tolist()
+            found[name] = source.bags, y == (task.positive if same else own[1])
+        else:
+            each = each_against_the_rest(source.bags, y, task.seed)
+            found |= {f"{name}: {label}": pair for label, pair in each.items()}
+    return replace(task, sources=found)
 
 
-def reserve(stack: ExitStack, inputs: Iterable[Path], *outputs: Path | None) -> list[Any]:
-    """Return a scratch path for each output. All take their places if ``stack`` ends well."""
-    taken = {path.resolve() for path in inputs}
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise ValueError(f"cannot write {path}: it is also an input, or another output")
-        taken.add(path.resolve())
-    return [path and stack.enter_context(atomic_path(path)) for path in outputs]
+def reserve(stack: ExitStack, inputs: Sequence[Path], *paths: Path | None) -> list[Any]:
+    outputs = stack.enter_context(Outputs())
+    outputs.protect(inputs)
+    return [*map(outputs.file, paths)]
 
 
 def _column(text: str) -> Column:

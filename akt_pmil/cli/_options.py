@@ -7,6 +7,11 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 from typer.core import TyperCommand, TyperOption
 
+from akt_pmil.methods import names_of
+
+METHOD_NAMES = ", ".join(names_of("classifier", "regressor"))
+MODEL_FILE = Path("model.npz")
+
 
 class Command(TyperCommand):
     """Refuses two values for an option that takes one, of which Typer would keep the last."""
@@ -40,7 +45,15 @@ def _not_zero(jobs: int) -> int:
 
 File = Annotated[
     Path,
-    Argument(metavar="FILE", help="A bag file, or a folder with a folder of photos per class."),
+    Argument(metavar="FILE", help="A bag file, a folder of feature files, or a folder of photos."),
+]
+Labels = Annotated[
+    Path | None,
+    Option(
+        "--labels",
+        metavar="FILE",
+        help="A table of each bag's id or file name, its label, and any group or fold.",
+    ),
 ]
 Sources = Annotated[
     list[Path] | None,
@@ -65,13 +78,40 @@ Settings = Annotated[
     list[str] | None,
     Option("--set", "-s", metavar="NAME=VALUE", help="A parameter, such as C=10; repeatable."),
 ]
+Tune = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=A,B,C",
+        help="Values to try, such as C=1,10,100, on inner folds of the training bags; repeatable.",
+    ),
+]
+Regression = Annotated[
+    bool | None,
+    Option(
+        "--regression/--classification",
+        help="Predict a number, or a class. By default, labels with fractions or with mostly "
+        "different values are numbers.",
+        show_default=False,
+    ),
+]
 Scale = Annotated[bool, Option(help="Standardise the features.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Seeds every random choice.")]
 BagColumn = Annotated[
     str | None,
     Option(metavar="COLUMN", help="The bag ids' column: its name, or its number from 1."),
 ]
-LabelColumn = Annotated[str | None, Option(metavar="COLUMN", help="The labels' column.")]
+LabelColumns = Annotated[
+    list[str] | None,
+    Option("--label-column", metavar="COLUMN", help="The labels' column; repeat it for several."),
+]
+GroupColumn = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="The patient, scaffold or site: its bags are never split up."),
+]
+KeepColumns = Annotated[
+    list[str] | None,
+    Option("--keep-column", metavar="COLUMN", help="A feature that looks like an id; repeatable."),
+]
 IgnoreColumns = Annotated[
     list[str] | None,
     Option("--ignore-column", metavar="COLUMN", help="A column that is no feature; repeatable."),

@@ -6,19 +6,19 @@ from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Self
 
 from typer import echo
 
 
-class Outputs(ExitStack):
+class Outputs:
     """Hands out scratch paths, which take their places only if the ``with`` block ends well.
 
     An output that was not asked for is None, and so is its scratch path.
     """
 
     def __init__(self) -> None:
-        super().__init__()
+        self._stack = ExitStack()
         self._inputs: list[Path] = []
         self._targets: list[Path] = []
         self._folders: dict[Path, Path] = {}
@@ -35,7 +35,7 @@ class Outputs(ExitStack):
         if path is None:
             return None
         self._check(path)
-        return self.enter_context(atomic_path(path))
+        return self._stack.enter_context(atomic_path(path))
 
     def folder(self, path: Path | None) -> Any:
         """Return a scratch folder, whose files join those in ``path``."""
@@ -44,7 +44,7 @@ class Outputs(ExitStack):
         nearest = next(folder for folder in (path, *path.parents) if folder.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise ValueError(f"cannot write in {path}: {nearest} is a file, or is read-only")
-        scratch = Path(self.enter_context(TemporaryDirectory()))
+        scratch = Path(self._stack.enter_context(TemporaryDirectory()))
 
         self._folders[scratch] = path
         return scratch
@@ -53,14 +53,17 @@ class Outputs(ExitStack):
         """Print a message, on standard error if an output has taken standard output."""
         echo(message, err=any(map(_is_standard_output, self._targets)))
 
-    def __exit__(self, *error: Any) -> Any:
-        # Folders come first, so that a clash in one still discards every other output.
-        if error[0] is None:
-            with self.pop_all() as stack:
-                self._stage_folders(stack)
-        return super().__exit__(*error)
+    def __enter__(self) -> Self:
+        return self
 
-    def _stage_folders(self, stack: ExitStack) -> None:
+    def __exit__(self, *error: Any) -> None:
+        if error[0] is not None:
+            self._stack.__exit__(*error)
+            return
+        with self._stack:  # A clash inside a folder still discards every other output.
+            self._stage_folders()
+
+    def _stage_folders(self) -> None:
         from akt_pmil._system import atomic_path
 
         targets = {
@@ -72,7 +75,7 @@ class Outputs(ExitStack):
         self._check(*targets.values())
         for file, target in targets.items():
             target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, stack.enter_context(atomic_path(target)))
+            shutil.copyfile(file, self._stack.enter_context(atomic_path(target)))
 
     def _check(self, *targets: Path) -> None:
         from akt_pmil.io import check_outputs

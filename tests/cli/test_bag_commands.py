@@ -14,10 +14,10 @@ from sklearn.pipeline import make_pipeline
 
 from akt_pmil import AKTMIL, BagScaler, load_model, read_bags, save_model
 from akt_pmil.baselines import MILES, BagMISVM, InstanceMISVM, SetKernelSVM, SparseMIL
-from akt_pmil.cli import main
-from akt_pmil.cli._methods import METHODS, make_models
+from akt_pmil.cli._methods import Request
 from akt_pmil.datasets import make_bags, make_transfer_bags
 from akt_pmil.io._archive import write_archive
+from akt_pmil.methods import METHODS, Method, names_of
 from akt_pmil.metrics import auc
 
 DATA = make_bags(30, separation=3, random_state=0)
@@ -36,23 +36,13 @@ TABLE = long_table(DATA.bags, DATA.labels)
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run a command in a folder that holds bags.csv; return its output, or its error."""
-    monkeypatch.chdir(tmp_path)
+def run(command_line):
     TABLE.to_csv("bags.csv", index=False)
+    return command_line
 
-    def run(command, status=0):
-        before = {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()}
-        with pytest.raises(SystemExit) as stop:
-            main(command.split())
-        out, err = capsys.readouterr()
-        assert stop.value.code == status, err
-        if status:
-            assert (out, len(err.splitlines())) == ("", 1)
-            assert before == {p: p.read_bytes() for p in tmp_path.iterdir() if p.is_file()}
-        return err if status else out
 
-    return run
+def named(*methods):
+    return Request.parse(methods, None, None, has_sources=False, scale=True, seed=0).names
 
 
 def frame(text):
@@ -103,6 +93,47 @@ def test_predict_agrees_with_the_library_and_matches_features_by_name(run):
     assert run("predict bags.csv -m own.npz") == Path("scores.csv").read_text()
 
 
+def test_features_whose_names_differ_in_a_sign_are_not_mixed_up(run):
+    table = TABLE.rename(columns={"u": "CD4+", "v": "CD4-"})
+    table.to_csv("cells.csv", index=False)
+    table[["bag", "label", "CD4-", "CD4+"]].to_csv("swapped.csv", index=False)
+    run("fit cells.csv -m MILES")
+    assert run("predict swapped.csv") == run("predict cells.csv")
+    tested = "evaluate cells.csv -m MILES --test"
+    assert run(f"{tested} swapped.csv") == run(f"{tested} cells.csv")
+    assert "30 of the tested bags have the values or the id" in run.err
+
+
+def test_a_model_fitted_on_data_frames_matches_features_by_name(run):
+    frames = [bag[["v", "u"]] for _, bag in TABLE.groupby("bag", sort=False)]
+    model = make_pipeline(BagScaler(), BagMISVM()).fit(frames, DATA.labels)
+    save_model(model, "model.npz")
+    scores = frame(run("predict bags.csv --instances inside.csv")).score
+    np.testing.assert_allclose(scores, model.decision_function(frames), atol=1e-6)
+    assert "Warning" not in run.err
+    assert "akt-pmil fit FILE --method BagMISVM" in run("predict bags.csv --probabilities", 1)
+
+
+def test_gaps_in_a_remembered_label_column_do_not_stop_the_scoring(run):
+    table = TABLE.rename(columns={"label": "sick"})
+    table.to_csv("odd.csv", index=False)
+    table.assign(sick=table.sick.mask(table.bag == "b0")).to_csv("gaps.csv", index=False)
+    run("fit odd.csv -m MILES --label-column sick")
+    whole = run("predict odd.csv")
+    assert "AUC" in run.err
+    assert (run("predict gaps.csv"), run.err) == (whole, "")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stdout")
+def test_standard_output_by_name_is_appended_to(run):
+    run("fit bags.csv -m MILES")
+    Path("log").write_text("earlier\n")
+    with Path("log").open("a") as log:
+        command = [sys.executable, "-m", "akt_pmil", "predict", "bags.csv", "-o", "/dev/stdout"]
+        subprocess.run(command, stdout=log, check=True)
+    assert Path("log").read_text() == "earlier\n" + run("predict bags.csv")
+
+
 def test_sources_share_the_targets_scaler(run):
     target, sources = make_transfer_bags(10, n_source_bags=20, random_state=0)
     long_table(target.bags, target.labels).to_csv("few.csv", index=False)
@@ -120,12 +151,12 @@ def test_other_classes_are_the_sources_of_each(run):
     rng, labels = np.random.default_rng(0), np.tile(["cat", "dog", "owl"], 8)
     shifts = {"cat": [5, 0], "dog": [0, 5], "owl": [-5, -5]}
     long_table([rng.normal(size=(3, 2)) + shifts[y] for y in labels], labels).to_csv("pets.csv")
-    run("fit pets.csv")
+    run("fit pets.csv -m FewShotMIL")
     scores = frame(run("predict pets.csv"))
     assert list(scores) == ["bag", "score_cat", "score_dog", "score_owl", "prediction"]
     assert scores.prediction.tolist() == labels.tolist()
     assert list(load_model("model.npz")[-1].estimators_[1].sources) == ["cat", "owl"]
-    run("fit pets.csv --positive DOG")
+    run("fit pets.csv -m FewShotMIL --positive DOG")
     assert frame(run("predict pets.csv")).prediction.tolist() == ["not dog", "dog", "not dog"] * 8
     assert "1.000 ± 0.000" in run("evaluate pets.csv -m SetKernel")
 
@@ -189,6 +220,19 @@ def test_redirected_scores_are_utf8_in_any_locale(run, monkeypatch):
         ("fit bags.csv -m MILES --sources bags.csv", "cannot use --sources"),
         ("fit bags.csv --positive 2", "the labels are 0, 1"),
         ("evaluate bags.csv --roc out.docx", "must end in .png"),
+        ("fit bags.csv -m MILES -s C=1 -s C=10", "gives C twice"),
+        ("fit bags.csv -m MILES --tune C=1,2 --tune C=3", "gives C twice"),
+        ("fit bags.csv -m MILES -s C=1 --tune C=1,10", "both --set and --tune"),
+        ("fit bags.csv -m MILES --tune C=1,-1", "'C' parameter"),
+        ("fit bags.csv -m MILES -m sMIL", "--method takes one value"),
+        ("evaluate bags.csv -o a.csv --csv b.csv", "--out takes one value"),
+        ("evaluate bags.csv --scale --no-scale", "not both"),
+        ("evaluate bags.csv --folds 3 --test bags.csv", "give one of them"),
+        ("evaluate bags.csv --group-column u --ignore-column u", "both --ignore-column"),
+        ("evaluate bags.csv -m MILES --regression", "MILES cannot predict a number"),
+        ("evaluate bags.csv -o a.csv --scores a.csv", "another output"),
+        ("predict bags.csv --no-labels --label-column label", "contradicts"),
+        ("predict bags.csv -o out.csv --heatmaps maps", "needs coordinates"),
     ],
 )
 def test_bad_input_gives_one_message_and_changes_no_file(run, command, message):
@@ -198,7 +242,7 @@ def test_bad_input_gives_one_message_and_changes_no_file(run, command, message):
     TABLE[["bag", "u"]].to_csv("narrow.csv", index=False)
     TABLE.rename(columns={"v": "w"}).to_csv("renamed.csv", index=False)
     Path("cut.npz").write_bytes(Path("model.npz").read_bytes()[:-100])
-    write_archive("newer.npz", "model", 2, {})
+    write_archive("newer.npz", "model", 99, {})
     assert message in run(command, status=1)
 
 
@@ -223,12 +267,22 @@ def test_a_kernel_matrix_too_large_for_memory_is_refused(run):
     ],
 )
 def test_method_names_are_forgiving(names, cls):
-    assert [type(model) for model in make_models([names], [], 0).values()] == [cls]
+    assert [METHODS[name].estimator for name in named(names)] == [cls]
 
 
 def test_every_method_answers_to_both_its_names():
-    for title, cls in METHODS.items():
-        assert list(make_models([title, cls.__name__], [], 0)) == [title]
+    for title in names_of("classifier", "regressor"):
+        assert named(title, METHODS[title].class_name) == [title]
+
+
+def test_a_new_line_in_the_table_of_methods_works_in_the_commands(run, monkeypatch):
+    monkeypatch.setitem(METHODS, "Trial", Method("Trial", "baselines.SetKernelSVM"))
+    run("evaluate bags.csv -m trial -o new.csv")
+    monkeypatch.delitem(METHODS, "Trial")
+    run("evaluate bags.csv -m SetKernelSVM -o old.csv")
+    assert Path("new.csv").read_text() == Path("old.csv").read_text().replace(
+        "SetKernelSVM", "Trial"
+    )
 
 
 def test_python_dash_m_shows_examples():

@@ -1,0 +1,202 @@
+"""What there is to learn: labelled bags, their groups, and the kind of label."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from akt_pmil.bags import Array, BagData
+from akt_pmil.io import as_number, label_key, listing, match_names
+
+Kind = Literal["binary", "multiclass", "multilabel", "regression"]
+SourceBags = dict[str, tuple[list[Array], Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Labelled bags, with all that training needs beside a method.
+
+    ``classes`` names the negative and the positive class of a binary task, and otherwise each
+    class or label. ``labels`` are the file's, so a binary task may have more than two of them.
+    """
+
+    bags: list[Array]
+    ids: Array
+    labels: Array
+    kind: Kind
+    classes: Array
+    positive: Any = None
+    groups: Array | None = None
+    sources: SourceBags = field(default_factory=dict)
+    seed: int = 0
+
+    def __len__(self) -> int:
+        return len(self.bags)
+
+    @property
+    def y(self) -> Array:
+        """The labels, or whether each is the positive one."""
+        return self.labels == self.positive if self.kind == "binary" else self.labels
+
+    @property
+    def targets(self) -> Array:
+        """What each column of scores is about: membership of its class, or the number."""
+        if self.kind == "multiclass":
+            return self.labels[:, None] == self.classes
+        return self.y.reshape(len(self), -1).astype(float if self.kind == "regression" else bool)
+
+    @property
+    def units(self) -> Array:
+        """Number the independent units from 0: the groups, or else the bags."""
+        if self.groups is None:
+            return np.arange(len(self))
+        return np.unique(self.groups, return_inverse=True)[1]
+
+    def take(self, rows: Array) -> "Task":
+        return replace(
+            self,
+            bags=[self.bags[row] for row in rows],
+            ids=self.ids[rows],
+            labels=self.labels[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+    def on(self, data: BagData) -> "Task":
+        """Pose this task on other bags, whose file may spell the labels in another way."""
+        labels = np.asarray(data.labels)
+        if self.kind == "multilabel":
+            labels = _match_columns(data, self.classes)
+        elif labels.ndim != 1:
+            raise ValueError("they have several labels each, but the training bags have one")
+        elif self.kind == "regression":
+            labels = _numbers(labels)
+        else:
+            labels = self._respell(labels)
+        return replace(self, bags=data.bags, ids=data.ids, labels=labels, groups=data.groups)
+
+    def join(self, other: "Task") -> "Task":
+        """Append the bags of the same task posed on another file."""
+        groups = None
+        if self.groups is not None and other.groups is not None:
+            groups = np.concatenate([self.groups, other.groups])
+        return replace(
+            self,
+            bags=[*self.bags, *other.bags],
+            ids=np.concatenate([self.ids, other.ids]),
+            labels=np.concatenate([self.labels, other.labels]),
+            groups=groups,
+        )
+
+    def _respell(self, labels: Array) -> Array:
+        found, codes = np.unique(labels, return_inverse=True)
+        if self.kind == "binary" and str(self.classes[0]) == f"not {self.positive}":
+            # Against the rest, a class that training never saw is one more negative.
+            matches = [_match(label, [self.positive]) for label in found]
+            known = [
+                f"{label}" if match is None else match
+                for label, match in zip(found, matches, strict=True)
+            ]
+            return np.array(known, dtype=object)[codes]
+        return np.array([find_label(label, self.classes, "training bag") for label in found])[codes]
+
+
+def make_task(data: BagData, positive: str | None, regression: bool, seed: int) -> Task:
+    """Decide the kind of task. Of two classes the greater is positive, unless one is named."""
+    labels = np.asarray(data.labels)
+    shared: dict[str, Any] = {"bags": data.bags, "ids": data.ids, "groups": data.groups}
+    if labels.ndim == 2:
+        names = np.array(data.label_names or range(labels.shape[1]))
+        if regression or not np.isin(labels, [0, 1]).all():
+            raise ValueError(
+                "several label columns must each hold 0 and 1: to predict a number, name its "
+                "column alone with --label-column"
+            )
+        if positive is not None:
+            raise ValueError("with several labels, choose one with --label-column, not --positive")
+        for name in names[(labels == labels[0]).all(axis=0)]:
+            raise ValueError(f"the label {name} is the same for every bag: leave its column out")
+        return Task(labels=labels, kind="multilabel", classes=names, seed=seed, **shared)
+    if regression:
+        if positive is not None:
+            raise ValueError("--positive names a class, but regression has none")
+        if len(np.unique(labels)) == 1:
+            raise ValueError(f"every bag has the label {labels[0]}: there is nothing to predict")
+        return Task(
+            labels=_numbers(labels), kind="regression", classes=np.array([]), seed=seed, **shared
+        )
+    classes = class_names(labels, "the bags")
+    if positive is None and len(classes) > 2:
+        labels = labels.astype(str) if _has_fractions(labels) else labels
+        return Task(
+            labels=labels, kind="multiclass", classes=np.unique(labels), seed=seed, **shared
+        )
+    chosen = classes[1] if positive is None else find_label(positive, classes)
+    negative = classes[classes != chosen][0] if len(classes) == 2 else f"not {chosen}"
+    both = np.array([negative, chosen])
+    return Task(labels=labels, kind="binary", classes=both, positive=chosen, seed=seed, **shared)
+
+
+def is_continuous(labels: Array) -> bool:
+    """Tell whether the labels are numbers that cannot well be classes."""
+    if labels.ndim != 1 or labels.dtype.kind not in "iuf":
+        return False
+    n_values = len(np.unique(labels))
+    return n_values > (2 if _has_fractions(labels) else _most_classes(labels))
+
+
+def class_names(labels: Array, whose: str) -> Array:
+    """Return the sorted classes, if there are neither too few nor too many."""
+    classes = np.unique(labels)
+    if len(classes) == 1:
+        raise ValueError(f"{whose} have a single class ({classes[0]}): at least two are needed")
+    if len(classes) > _most_classes(labels):
+        hint = ", or predict a number with AutoMILRegressor" * is_continuous(labels)
+        raise ValueError(
+            f"{whose} have {len(classes):,} different labels among {len(labels):,}, but a "
+            f"classifier needs classes: check --label-column{hint}"
+        )
+    return classes
+
+
+def find_label(text: Any, classes: Array, owner: str = "bag") -> Any:
+    """Return the class that ``text`` spells."""
+    if (label := _match(text, classes)) is None:
+        raise ValueError(
+            f"no {owner} has the label {str(text)!r}: the labels are {', '.join(map(str, classes))}"
+        )
+    return label
+
+
+def _match(text: Any, classes: Sequence[Any] | Array) -> Any:
+    for spell in (str, label_key, as_number):
+        for label in classes:
+            if spell(str(label)) == spell(str(text).strip()):
+                return label
+    return None
+
+
+def _match_columns(data: BagData, names: Array) -> Array:
+    labels = np.reshape(np.asarray(data.labels), (len(data.bags), -1))
+    if data.label_names and names.dtype.kind == "U":
+        order = match_names(names.tolist(), data.label_names)
+    else:
+        order = list(range(len(names))) if labels.shape[1] == len(names) else [None]
+    if None in order or not np.isin(labels, [0, 1]).all():
+        raise ValueError(f"they need a column of 0 and 1 for each of {listing(names.tolist())}")
+    return labels[:, np.array(order)]
+
+
+def _numbers(labels: Array) -> Array:
+    if labels.dtype.kind not in "biuf":
+        text = next((x for x in labels if np.isnan(as_number(str(x)))), labels[0])
+        raise ValueError(f"regression needs numbers, but one label is {str(text)!r}")
+    return labels.astype(float)
+
+
+def _has_fractions(labels: Array) -> bool:
+    return labels.dtype.kind == "f" and bool((labels % 1).any())
+
+
+def _most_classes(labels: Array) -> int:
+    return max(20, len(labels) // 2)
