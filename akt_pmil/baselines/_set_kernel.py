@@ -10,20 +10,18 @@ from akt_pmil.bags import Array, Bags, check_bags
 from akt_pmil.baselines._docs import shared_docs
 from akt_pmil.kernels import (
     POSITIVE,
+    SET_RANK,
     InstanceFunction,
     KernelMatrix,
     KernelMixin,
-    nystroem,
-    resolve_gamma,
-    set_kernel,
-    set_norms,
-)
-from akt_pmil.kernels._set_features import (
-    SET_RANK,
     feature_sums,
     is_feature_map,
     low_rank_norms,
+    nystroem,
+    resolve_gamma,
     sample_instances,
+    set_kernel,
+    set_norms,
     set_rank,
 )
 from akt_pmil.solvers import HingeProblem, solve_hinge, solve_smo

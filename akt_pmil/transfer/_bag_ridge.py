@@ -7,8 +7,7 @@ import numpy as np
 
 from akt_pmil.bags import Array, Bags
 from akt_pmil.kernels import mean_squared_distance, nystroem, rbf_times
-from akt_pmil.solvers import solve_factored_ridge_path, solve_ridge_path
-from akt_pmil.solvers._leave_one_out import RidgePath
+from akt_pmil.solvers import RidgePath, solve_factored_ridge_path, solve_ridge_path
 from akt_pmil.transfer._bag_metric import BagMetric, LowRankMetric
 
 # Chosen on development splits of COREL2000 and Corel-5k.

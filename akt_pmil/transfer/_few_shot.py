@@ -1,29 +1,38 @@
 """Transfer for the set kernel, in an amount that the target bags decide."""
 
+from dataclasses import asdict
 from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from akt_pmil._base import CLASS_WEIGHT, Constraints, WeightedBagClassifier
 from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, Bags
-from akt_pmil.kernels import NON_NEGATIVE, POSITIVE
-from akt_pmil.kernels._set_features import SET_RANK, sample_instances, set_rank
+from akt_pmil.kernels import (
+    NON_NEGATIVE,
+    POSITIVE,
+    SET_RANK,
+    mean_squared_distance,
+    sample_instances,
+    set_rank,
+)
 from akt_pmil.transfer._bag_metric import (
     BagMetric,
     LowRankMetric,
-    informative_sources,
-    plain_metric,
-    transfer_metric,
 )
 from akt_pmil.transfer._bag_ridge import ALPHAS, BagRidge
+from akt_pmil.transfer._choose_transfer import informative_sources, transfer_metric
+from akt_pmil.transfer._learn_metric import PLAIN_GAMMA
 from akt_pmil.transfer._sources import SOURCES, SourcesMixin, check_sources
 
-_PRIOR_ODDS = 9  # in favour of transfer, given that some source is informative
+ODDS = 9  # in favour of transfer, given that some source is informative
+# The power of the target's evidence between distances. Squared error favours smooth kernels
+# even where they rank worse, so it should overrule the sources only when it is lopsided.
+TEMPER = 0.25
 _BLOCK = 2048  # instances scored at once
 
 
@@ -38,13 +47,17 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
     bags is s. It does so for two distances:
 
     - The plain one is that of the normalised set kernel, as in ``SetKernelSVM``.
-    - The transfer one first maps the instances, so that directions in which a source category
-      varies count less and those that set it apart count more. It also compares the scores that
-      a classifier of each source gives the two bags.
+    - The transfer one may map the instances first, and may also compare the scores that a
+      classifier of each source gives the two bags.
 
-    Two checks guard against bad sources. A source is used only if it can predict its own labels.
-    And the solutions are averaged by how well they predict the target bags when each is left
-    out, which has a closed form. Nothing needs tuning, and it works without sources too.
+    The sources choose the transfer: each is held out as a task with three positive examples, and
+    the kind that ranks those tasks best is kept. On classical features that tends to whiten how
+    a category varies. On a network's embeddings, where whitening harms, it tends to damp the
+    weakest directions or to change nothing. The choice is made once for prepared sources.
+
+    Two more checks guard against bad sources. A source is used only if it can predict its own
+    labels. And the solutions are averaged by how well they predict the target bags when each is
+    left out, which has a closed form. Nothing needs tuning, and it works without sources too.
 
     An instance scores as a bag of one. With exact kernels, time grows with the square of the
     number of target instances and the cube of the number of target bags.
@@ -56,20 +69,22 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
         :func:`akt_pmil.prepare_sources`. A source needs about six bags of each class to show
         that it is informative.
     transfer_weight : "auto" or float, default="auto"
-        The share of the transfer distance's solution in the score, from 0 to 1. With "auto" the
-        odds start at 9 to 1, and each solution's are multiplied by ``E^(−n/2)``, where E is its
-        leave-one-out squared error on the n target bags.
+        The share of transfer in the score, from 0 to 1. With "auto" the odds start at 9 to 1, and
+        move towards the distance with the lower leave-one-out error on the target bags.
     alpha : "auto" or float, default="auto"
-        The penalty α. "auto" averages over five values from 0.03 to 3 by the same rule.
+        The penalty α. "auto" averages over five values from 0.03 to 3, with weights ``E^(−n/2)``
+        for the leave-one-out squared error E on the n target bags.
     gamma_scale : float, default=1.0
-        Multiplies the γ of the kernel between instances, which is 2/A for the plain distance and
-        3/A for the other. A is the mean squared distance between target or source instances.
-    shrinkage : float, default=0.1
-        The least share of the identity in the within-category covariance; it is raised to Ledoit
-        and Wolf's estimate if that is greater. 1 leaves the instances unmapped.
-    classifier_weight : float, default=0.7
+        Multiplies the γ of the kernel between instances, which is 2/A for the plain distance. A
+        is the mean squared distance between target instances, or source ones for transfer.
+    shrinkage : "auto" or float, default="auto"
+        With "auto" the sources choose the map and its γ. A number fixes a map that whitens how a
+        category varies and stretches how categories differ, with γ = 3/A. It is the least share
+        of the identity in the within-category covariance, raised to Ledoit and Wolf's estimate
+        if that is greater. 1 leaves the instances unmapped.
+    classifier_weight : "auto" or float, default="auto"
         The spread of the source classifiers' scores, relative to that of the set kernel's
-        features. 0 leaves them out.
+        features. 0 leaves them out. With "auto" the sources choose between 0.7 and 0.
     class_weight : dict, "balanced" or None, default="balanced"
         Multiplies the loss of each class's bags; "balanced" gives the classes equal totals.
     n_components : int, "auto" or None, default="auto"
@@ -87,7 +102,11 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
         The names of the sources that rank their own left-out bags better than chance, by a
         Mann-Whitney test at 1% divided by the number of sources.
     transfer_weight_ : float
-        The share of the transfer distance's solution. It is 0 if no source is informative.
+        The share of transfer in the score. It is 0 if no source is informative.
+    transfer_params_ : dict or None
+        What the sources chose: the map's ``shrinkage``, ``stretch``, ``whitening`` and
+        ``damping`` (1, 0, 0, 0 is no map), ``gamma`` (times 1/A) and ``classifier_weight``. None
+        if no source is informative.
 
     Examples
     --------
@@ -104,8 +123,8 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
         "transfer_weight": [StrOptions({"auto"}), Interval(Real, 0, 1, closed="both")],
         "alpha": [StrOptions({"auto"}), POSITIVE],
         "gamma_scale": [POSITIVE],
-        "shrinkage": [Interval(Real, 0, 1, closed="right")],
-        "classifier_weight": [NON_NEGATIVE],
+        "shrinkage": [StrOptions({"auto"}), Interval(Real, 0, 1, closed="right")],
+        "classifier_weight": [StrOptions({"auto"}), NON_NEGATIVE],
         "class_weight": CLASS_WEIGHT,
         "n_components": SET_RANK,
         "random_state": ["random_state"],
@@ -115,10 +134,13 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
         "n_components_": int | None,
         "informative_sources_": [object],
         "transfer_weight_": float,
+        "transfer_params_": dict | None,
         "_bags_": Bags | None,
         "_terms_": [(BagMetric | LowRankMetric, "positive", "n_coef", float)],
     }
-    n_components_: int | None = None  # also for models saved before there was a choice
+    # Models saved by release 0.1.0 lack these.
+    n_components_: int | None = None
+    transfer_params_: dict[str, float] | None = None
 
     def __init__(
         self,
@@ -127,8 +149,8 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
         transfer_weight: float | str = "auto",
         alpha: float | str = "auto",
         gamma_scale: float = 1.0,
-        shrinkage: float = 0.1,
-        classifier_weight: float = 0.7,
+        shrinkage: float | str = "auto",
+        classifier_weight: float | str = "auto",
         class_weight: Any = "balanced",
         n_components: int | str | None = "auto",
         random_state: Any = 0,
@@ -179,10 +201,12 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
 
         sources = check_sources(self.sources, bags)
         self.informative_sources_ = list(informative_sources(sources)) if sources else []
-        metrics = [plain_metric(sample, self.gamma_scale)]
+        metrics = [BagMetric(self.gamma_scale * PLAIN_GAMMA / mean_squared_distance(sample))]
         if self.informative_sources_:
             settings = self.gamma_scale, self.shrinkage, self.classifier_weight
-            metrics.append(transfer_metric(sources, *settings))
+            transfer, metric = transfer_metric(sources, *settings)
+            self.transfer_params_ = asdict(transfer)
+            metrics.append(metric)
 
         alphas = ALPHAS if self.alpha == "auto" else np.array([self.alpha])
         problem = BagRidge(bags, y, weights, alphas, groups)
@@ -204,8 +228,10 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
         if len(evidence) == 1:
             return softmax(evidence)
         if isinstance(self.transfer_weight, str):
-            return softmax(evidence + np.log([[1], [_PRIOR_ODDS]]))
-        return softmax(evidence, axis=1) * [[1 - self.transfer_weight], [self.transfer_weight]]
+            totals = softmax(np.log([1, ODDS]) + TEMPER * logsumexp(evidence, axis=1))
+        else:
+            totals = np.array([1 - self.transfer_weight, self.transfer_weight])
+        return totals[:, None] * softmax(evidence, axis=1)
 
     def _is_consistent(self) -> bool:
         n_bags = len(vars(self).get("_bags_") or ())

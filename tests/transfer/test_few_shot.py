@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from scipy.linalg import fractional_matrix_power
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
@@ -8,7 +10,10 @@ from akt_pmil import FewShotMIL, prepare_sources
 from akt_pmil.bags import check_bags
 from akt_pmil.datasets import make_transfer_bags
 from akt_pmil.metrics import auc
-from akt_pmil.transfer._bag_metric import _ridge, transfer_metric
+from akt_pmil.transfer._bag_metric import BagMetric
+from akt_pmil.transfer._choose_transfer import transfer_metric
+from akt_pmil.transfer._learn_metric import MetricLearner, Transfer, source_ridge
+from akt_pmil.transfer._trials import Trial
 
 HARD = {"n_features": 12, "separation": 3.0}
 TARGET, SOURCES = make_transfer_bags(300, random_state=0, **HARD)
@@ -25,7 +30,7 @@ def mean_auc(model):
 
 
 def test_the_distance_is_its_definition():
-    metric = transfer_metric(PREPARED, 1.0, 0.1, 0.7)
+    _, metric = transfer_metric(PREPARED, 1.0, 0.1, 0.7)
 
     def total(A, B):
         squared = cdist(A @ metric.transform, B @ metric.transform, "sqeuclidean")
@@ -49,7 +54,8 @@ def test_the_distance_is_its_definition():
 def test_a_source_classifier_is_ridge_regression():
     rng = np.random.default_rng(0)
     Z, y = rng.normal(size=(15, 4)), rng.choice([-1.0, 1.0], 15)
-    coef, left_out = _ridge(Z, y)
+    path = source_ridge(Z, y, 5)
+    coef, left_out = path.coef[0], y - path.left_out[0]
     reference = Ridge(alpha=5 * Z.var(axis=0).sum())
     np.testing.assert_allclose(coef, reference.fit(Z, y).coef_)
     np.testing.assert_allclose(left_out, cross_val_predict(reference, Z, y, cv=LeaveOneOut()))
@@ -84,10 +90,11 @@ def test_the_target_overrules_an_informative_source_that_misleads():
             y,
         )
     }
-    model = FewShotMIL(misleading)
+    fixed = {"shrinkage": 0.1, "classifier_weight": 0.7}
+    model = FewShotMIL(misleading, **fixed)
     overruled, forced = (
         auc(TARGET.labels[100:], scores(item, slice(100)))
-        for item in (model, FewShotMIL(misleading, transfer_weight=1.0))
+        for item in (model, FewShotMIL(misleading, transfer_weight=1.0, **fixed))
     )
     assert model.informative_sources_ == ["other"] and model.transfer_weight_ < 0.05
     assert overruled > forced + 0.02
@@ -104,3 +111,117 @@ def test_degenerate_sources_give_finite_scores():
     constant = [np.full((2, 12), label) for label in (0.0, 1.0)] * 10
     for bags, y in [(constant, [0, 1] * 10), (constant[:2], [0, 1]), (constant[::2], [0, 1] * 5)]:
         assert np.isfinite(scores(FewShotMIL({"odd": (bags, y)}))).all()
+
+
+def categories(signal, nuisance, n_sources, seed=0):
+    """Draw a target and sources whose centres and whose bags vary by these amounts per feature."""
+    rng = np.random.default_rng(seed)
+
+    def draw(n_bags):
+        y = np.arange(n_bags) % 2
+        centres = signal * rng.normal(size=(n_bags, 1, len(signal)))
+        centres[y == 1] = signal * rng.normal(size=len(signal))
+        noise = rng.normal(size=(n_bags, 1, len(signal))) + rng.normal(
+            size=(n_bags, 3, len(signal))
+        )
+        return list(centres + nuisance * noise), y
+
+    return [draw(200) for _ in range(6)], prepare_sources({k: draw(80) for k in range(n_sources)})
+
+
+def gain(targets, model):
+    def mean(model):
+        fits = [(clone(model).fit(bags[:6], y[:6]), bags[6:], y[6:]) for bags, y in targets]
+        return np.mean([auc(y, fitted.decision_function(bags)) for fitted, bags, y in fits])
+
+    return mean(model) - mean(FewShotMIL())
+
+
+@pytest.mark.parametrize("n_sources", [1, 2, 6])
+def test_whitening_is_refused_where_categories_differ_along_the_strongest_directions(n_sources):
+    strong = np.arange(110) < 10  # as in a network's embeddings
+    targets, sources = categories(1.0 * strong, np.where(strong, 0.7, 0.15), n_sources)
+    assert gain(targets, FewShotMIL(sources, shrinkage=0.1, classifier_weight=0.7)) < -0.02
+    assert gain(targets, FewShotMIL(sources)) > -0.005
+
+
+@pytest.mark.parametrize("n_sources", [1, 2, 6])
+def test_whitening_is_chosen_where_the_strongest_directions_are_a_nuisance(n_sources):
+    targets, sources = categories(np.ones(12), np.r_[3, 3, np.full(10, 0.4)], n_sources)
+    chosen = FewShotMIL(sources).fit(*targets[0]).transfer_params_
+    assert chosen["shrinkage"] < 1 or chosen["whitening"] > 0
+    assert gain(targets, FewShotMIL(sources)) > 0.03
+
+
+def test_sources_too_easy_to_tell_kinds_apart_choose_no_transfer():
+    rng, y = np.random.default_rng(0), np.arange(30) % 2
+    sources = {
+        k: (rng.normal(size=(30, 2, 12)) + 30 * y[:, None, None] * np.eye(12)[k], y)
+        for k in range(6)
+    }
+    model = FewShotMIL(sources).fit(TARGET.bags[:8], TARGET.labels[:8])
+    assert Transfer(**model.transfer_params_) == Transfer()
+
+
+def test_numbers_fix_the_transfer_and_auto_chooses_once(monkeypatch):
+    calls, error = [], Trial.error
+    monkeypatch.setattr(Trial, "error", lambda *args: calls.append(1) or error(*args))
+    sources = prepare_sources(SOURCES)
+    scores(model := FewShotMIL(sources, shrinkage=0.4, classifier_weight=0.3))
+    assert Transfer(**model.transfer_params_) == Transfer(0.4, 0.2, gamma=3, classifier_weight=0.3)
+    assert not calls
+    scores(FewShotMIL(sources))
+    n_calls = len(calls)
+    scores(clone(FewShotMIL(sources, alpha=1.0)), slice(20))
+    assert len(calls) == n_calls > 0
+
+
+def test_a_trial_scores_as_the_estimator_does():
+    trial = Trial.draw(PREPARED.by_name["related"], np.random.default_rng(0))
+    errors = []
+    for train in trial.episodes:
+        test = np.setdiff1d(np.arange(len(trial.y)), train)
+        spread = 2 * trial.bags.take(train).X.var(axis=0).sum()
+        model = FewShotMIL(alpha=0.5, gamma_scale=0.05 * spread / 2)
+        model.fit(trial.bags.take(train), trial.y[train])
+        errors.append(1 - auc(trial.y[test], model.decision_function(trial.bags.take(test))))
+    assert trial.error(BagMetric(0.05)) == pytest.approx(np.mean(errors))
+
+
+@pytest.mark.parametrize("n_bags", [6, 60])  # fewer and more than there are features
+def test_the_maps_are_their_formulas(n_bags):
+    source = prepare_sources({"s": [part[:n_bags] for part in SOURCES["related"]]}).by_name["s"]
+    scatter, identity = np.cov(source.bags.mean(source.bags.X).T), np.eye(12)
+    scatter *= 12 / scatter.trace()
+    for transfer, square in {
+        Transfer(whitening=0.9): np.linalg.inv(0.9 * scatter + 0.1 * identity),
+        Transfer(damping=1.0): (scatter + 0.1 * identity) @ np.linalg.inv(scatter + identity),
+    }.items():
+        transform = MetricLearner([source], 1.0).metric(transfer).transform
+        np.testing.assert_allclose(transform, fractional_matrix_power(square, 0.5), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_sources", [1, 2, 5])
+@pytest.mark.parametrize("n_positive", [2, 4, 5])
+def test_sources_with_few_positive_bags(n_sources, n_positive):
+    rng, y = np.random.default_rng(0), np.arange(150) < n_positive
+    sources = {
+        k: (rng.normal(size=(150, 1, 12)) + 3 * y[:, None, None], y) for k in range(n_sources)
+    }
+    assert np.isfinite(scores(model := FewShotMIL(sources))).all()
+    assert len(model.informative_sources_) == n_sources
+
+
+@pytest.mark.parametrize("n_components", [None, 500])
+def test_copies_in_one_group_are_left_out_together(n_components):
+    bags, y = TARGET.bags[:20], TARGET.labels[:20]
+    model = FewShotMIL(PREPARED, n_components=n_components)
+    once = clone(model).fit(bags, y, np.full(20, 2.0)).decision_function(bags)
+    twice, leaky = (
+        clone(model).fit(2 * bags, np.tile(y, 2), groups=groups).decision_function(bags)
+        for groups in (2 * list("abcdefghijklmnopqrst"), None)
+    )
+    np.testing.assert_allclose(twice, once, atol=1e-5)
+    assert np.abs(leaky - once).max() > 0.01
+    with pytest.raises(ValueError, match="one group"):
+        model.fit(bags, y, groups=np.zeros(20))
