@@ -1,0 +1,58 @@
+"""Ridge regression on a table with a row for each bag, as three of the views use it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from akt_pmil.auto._training import Training
+from akt_pmil.bags import Array
+from akt_pmil.solvers import solve_factored_ridge_path, solve_ridge_path
+
+_PENALTIES = np.logspace(-4, 2.5, 14)  # times the variance of a row
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    coef: Array
+    intercept: Array
+
+    def __call__(self, table: Array) -> Array:
+        return table @ self.coef + self.intercept
+
+
+def fit_kernel_ridge(K: Array, data: Training) -> tuple[Affine, Array]:
+    """Return the model of a square kernel matrix, and its scores of held-out groups."""
+    return _average(solve_ridge_path, K, K.diagonal().mean() - K.mean(), data)
+
+
+def fit_ridge(table: Array, data: Training, scale: Array | float = 1.0) -> tuple[Affine, Array]:
+    """Do the same for features, each of which is divided by its ``scale``."""
+    mean = table.mean(axis=0, dtype=float)
+    Z = (table - mean) / scale
+    model, held_out = _average(solve_factored_ridge_path, Z, np.vdot(Z, Z) / len(Z), data)
+    coef = (model.coef.T / scale).T
+    return Affine(coef, model.intercept - mean @ coef), held_out
+
+
+def deviations(table: Array, floor: float = 0.0) -> Array:
+    """Return a scale for each column; ``floor`` adds that share of the mean variance."""
+    variance = table.var(axis=0, dtype=float)
+    scale = np.sqrt(variance + floor * variance.mean())
+    is_constant = scale <= 4 * np.finfo(table.dtype).eps * np.abs(table).max(axis=0) + 1e-150
+    return np.where(is_constant, np.inf, scale)
+
+
+def _average(solve, matrix: Array, variance: float, data: Training) -> tuple[Affine, Array]:
+    """Average over the penalties, each weighted by the likelihood of its held-out errors."""
+    Y, groups, n_bags = data.Y - data.Y.mean(axis=0), data.groups, len(data.Y)
+    penalties = _PENALTIES * (variance if variance > 1e-9 else 1)
+    path = solve(matrix, Y, np.ones(n_bags), penalties, groups if data.n_groups < n_bags else None)
+    errors = (path.left_out**2).mean(axis=1) + 1e-12
+    shares = softmax(-data.n_groups / 2 * np.log(errors), axis=0)
+    model = Affine(np.einsum("pit,pt->it", path.coef, shares), (path.intercept * shares).sum(0))
+
+    # Leaving a group out moves the mean target away from it, which is no fault of the view.
+    totals = np.column_stack([np.bincount(groups, y) for y in Y.T])
+    others_mean = -(totals / (n_bags - np.bincount(groups))[:, None])[groups]
+    return model, Y - np.einsum("pit,pt->it", path.left_out, shares) - others_mean
