@@ -16,6 +16,12 @@ def sizes_of(bags: list[Matrix]) -> Array:
     return np.array([bag.shape[0] for bag in bags])
 
 
+def layout_of(bags: list[Matrix]) -> Bags:
+    """Return the packed bags without their features, to pool and split values by bag."""
+    sizes = sizes_of(bags)
+    return Bags.from_sizes(np.empty((sizes.sum(), 0)), sizes)
+
+
 def dense(X: Matrix) -> Array:
     return X.toarray() if sparse.issparse(X) else X
 
@@ -35,8 +41,7 @@ def pack(bags: list[Matrix]) -> Bags:
 
 def blocks(bags: list[Matrix]) -> Iterator[Bags]:
     """Yield runs of whole bags, each of one big bag or about a thousand instances."""
-    layout = Bags.from_sizes(np.empty((sizes_of(bags).sum(), 0)), sizes_of(bags))
-    return (pack(bags[which]) for which, _ in layout.blocks(_BLOCK))
+    return (pack(bags[which]) for which, _ in layout_of(bags).blocks(_BLOCK))
 
 
 def map_rows(function: Callable[[Matrix], Matrix], X: Matrix) -> Matrix:
@@ -52,6 +57,23 @@ def map_bags(function: Callable[[Matrix], Matrix], bags: list[Matrix]) -> Iterat
     return (Bags(map_rows(function, part.X), part.offsets) for part in blocks(bags))
 
 
+def map_all(function: Callable[[Matrix], Matrix], bags: list[Matrix]) -> Bags:
+    """Apply a function to all instances, and pack the results."""
+    return Bags.from_sizes(stack([part.X for part in map_bags(function, bags)]), sizes_of(bags))
+
+
+def bag_sums(bags: Bags) -> Matrix:
+    """Add up each bag's rows, dense or sparse; a bag may be empty."""
+    n_rows = bags.offsets[-1]
+    members = np.ones(n_rows, bags.X.dtype), np.arange(n_rows), bags.offsets
+    return sparse.csr_array(members, shape=(len(bags), n_rows)) @ bags.X
+
+
+def centre_bags(bags: Bags) -> Array:
+    """Subtract from each dense instance the mean of its bag."""
+    return bags.X - bags.spread(bag_sums(bags) / bags.sizes[:, None].astype(bags.X.dtype))
+
+
 def largest_size(sizes: Array, n_instances: int) -> int:
     """Return the size to cut the largest bags to, so that about ``n_instances`` are left."""
     ordered = np.sort(sizes)
@@ -61,6 +83,8 @@ def largest_size(sizes: Array, n_instances: int) -> int:
 
 def thin(bags: list[Matrix], size: int) -> list[Matrix]:
     """Cut each bag to ``size`` instances, whatever their order: quantiles along one direction."""
+    if sizes_of(bags).max() <= size:
+        return bags
     direction = np.cos(np.arange(bags[0].shape[1]) ** 2)
 
     def cut(bag: Matrix) -> Matrix:
@@ -72,7 +96,7 @@ def thin(bags: list[Matrix], size: int) -> list[Matrix]:
 
 def top_rows(bags: Bags, values: Array, count: int) -> Array:
     """Return the rows of each bag's ``count`` greatest values, as a mask."""
-    order = np.lexsort([-values, bags.spread(np.arange(len(bags)))])
     mask = np.zeros(len(values), bool)
-    mask[order] = np.arange(len(values)) - bags.spread(bags.offsets[:-1]) < count
+    for own_mask, own_values in zip(bags.split(mask), bags.split(values), strict=True):
+        own_mask[np.argsort(-own_values, kind="stable")[:count]] = True
     return mask

@@ -1,11 +1,14 @@
 """The instances' leading principal components, and clusters among them."""
 
+from dataclasses import dataclass
+from typing import ClassVar
+
 import numpy as np
 from scipy import sparse
 from scipy.linalg import eigh
 from sklearn.utils.extmath import randomized_svd, row_norms
 
-from akt_pmil.auto._blocks import largest_size, map_bags, map_rows
+from akt_pmil.auto._blocks import Matrix, centre_bags, largest_size, map_bags, map_rows
 from akt_pmil.auto._scaling import Scaling
 from akt_pmil.auto._training import Training
 from akt_pmil.bags import Array
@@ -14,19 +17,35 @@ _RANK = 48
 _COVARIANCE_ROWS, _COVARIANCE_COLUMNS = 30_000, 1100
 
 
-def principal_axes(data: Training, scaling: Scaling) -> Array:
-    """Return the axes as columns. Big bags are centred first, to leave out shifts between them."""
-    width, dtype = len(scaling.factor), scaling.factor.dtype
+@dataclass(frozen=True, eq=False)
+class Projection:
+    scaling: Scaling
+    axes: Array
+
+    _stored: ClassVar = {"scaling": Scaling, "axes": "n_columns n_axes"}
+
+    def __call__(self, X: Matrix) -> Array:
+        return self.scaling(X) @ self.axes
+
+
+def fit_projection(data: Training) -> Projection:
+    """Find the principal axes. Big bags are centred first, to leave out shifts between them."""
+    scaling = data.scaling("standard")
+    width, dtype = len(scaling.factor), scaling.columns.dtype
     if width <= _RANK:
-        return np.eye(width, dtype=dtype)
-    if data.is_sparse or width > _COVARIANCE_COLUMNS:
-        axes = randomized_svd(scaling(data.sample), _RANK, n_iter=2, random_state=data.rng())[2]
-        return np.ascontiguousarray(axes.T)
-    size, covariance = largest_size(data.sizes, _COVARIANCE_ROWS), np.zeros((width, width), dtype)
-    for part in map_bags(scaling, [bag[:: -(-bag.shape[0] // size)] for bag in data.bags]):
-        X = part.X - part.spread(part.mean(part.X).astype(dtype)) if data.has_big_bags else part.X
-        covariance += X.T @ X
-    return np.ascontiguousarray(eigh(covariance, subset_by_index=[width - _RANK, width - 1])[1])
+        axes = np.eye(width)
+    elif data.is_sparse or width > _COVARIANCE_COLUMNS:
+        axes = randomized_svd(scaling(data.sample), _RANK, n_iter=2, random_state=data.rng())[2].T
+    else:
+        size, covariance = largest_size(data.sizes, _COVARIANCE_ROWS), np.zeros((width, width))
+        steps = np.ceil(data.sizes / size).astype(int)
+        sample = [bag[::step] for bag, step in zip(data.bags, steps, strict=True)]
+        for part in map_bags(scaling, sample):
+            X = centre_bags(part) if data.has_big_bags else part.X
+            covariance += X.T @ X
+        variances, axes = eigh(covariance, subset_by_index=[width - _RANK, width - 1])
+        axes *= variances > 1e-9 * variances[-1]  # any other axis is arbitrary
+    return Projection(scaling, np.ascontiguousarray(axes, dtype))
 
 
 def closeness(X: Array, points: Array, width: float = 1.0) -> Array:
@@ -48,7 +67,7 @@ def k_means(X: Array, n_clusters: int, rng: np.random.RandomState) -> Array:
     _, distinct = np.unique(X[: 10 * n_clusters].round(5), axis=0, return_index=True)
     centres = X[np.sort(distinct)[: min(n_clusters, max(len(X) // 3, 2))]]
     for _ in range(5):
-        nearest = map_rows(lambda part, points=centres: closeness(part, points).argmax(axis=1), X)
+        nearest = closeness(X, centres).argmax(axis=1)
         _, clusters, counts = np.unique(nearest, return_inverse=True, return_counts=True)
         shares = 1 / counts[clusters]
         centres = sparse.csr_array((shares, (clusters, np.arange(len(X)))), dtype=X.dtype) @ X

@@ -1,81 +1,77 @@
-"""Views of a bag's instances among landmarks: how many lie at each, and how near they come."""
+"""Views of a bag's instances among landmarks: how many lie at each, and whether any does."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
-from sklearn.utils.extmath import row_norms
 
-from akt_pmil.auto._blocks import Matrix, map_bags, stack, top_rows
-from akt_pmil.auto._components import *
-from akt_pmil.auto._screening import Screening
+from akt_pmil.auto._blocks import Matrix, bag_sums, map_bags
+from akt_pmil.auto._components import Projection, closeness, gaps, k_means
+from akt_pmil.auto._forest import Forest, fit_forest
 from akt_pmil.auto._ridge import Affine, deviations, fit_ridge
-from akt_pmil.auto._scaling import Scaling
+from akt_pmil.auto._screening import Screening
 from akt_pmil.auto._training import FittedViews, Training
 from akt_pmil.bags import Array, Bags
+
+_NAMES = ["ridge on landmarks", "trees on landmarks"]
+_N_COMMON, _N_UNUSUAL = 64, 96
 
 
 @dataclass(frozen=True, eq=False)
 class Landmarks:
-    """Points among the leading principal components of the instances."""
+    """Maps an instance to its memberships of points among the principal components."""
 
-    scaling: Scaling
-    axes: Array
+    projection: Projection
     points: Array
     width: float
 
-    def project(self, X: Matrix) -> Array:
-        return self.scaling(X) @ self.axes
+    _stored: ClassVar = {"projection": Projection, "points": "n_points n_axes", "width": "positive"}
+
+    def __call__(self, X: Matrix) -> Array:
+        return self.memberships(self.projection(X))
 
     def memberships(self, projected: Array) -> Array:
         """Share each instance among the landmarks, by a Gaussian of its distances."""
         shares = closeness(projected, self.points, self.width)
         shares -= shares.max(axis=1, keepdims=True)
-        np.exp(np.maximum(shares, -30, out=shares), out=shares)
-        shares /= shares.sum(axis=1, keepdims=True)
+        np.exp(np.maximum(shares, -30, out=shares), out=shares)  # subnormal numbers would be slow
+        shares /= (shares @ np.ones(shares.shape[1], shares.dtype))[:, None]
         return shares
 
-    def __call__(self, X: Matrix) -> Array:
-        return self.memberships(self.project(X))
 
-
-def project(data, scaling="standard"):
-    scale = data.scaling(scaling)
-    axes = principal_axes(data, scale)
-    projected = Bags.from_sizes(stack([part.X for part in map_bags(lambda X: scale(X) @ axes, data.bags)]), data.sizes)
-    return scale, axes, projected, Screening(data, projected, data.has_big_bags)
-
-
-def find_landmarks(data: Training, projection, n_common=64, n_rare=96, width=1.0):
-    scale, axes, projected, screening = projection
-    rng, sample = data.rng(), scale(data.sample) @ axes
-    common = k_means(sample, n_common, rng)
-    points = np.vstack([common, k_means(projected.X[screening.candidates], n_rare, rng)])
-    spread = max(float(gaps(sample, common).mean()), 0.01 * float(sample.var(axis=0).sum()), 1e-6)
-    return Landmarks(scale, axes, points, width * spread), projected
+def find_landmarks(data: Training, screening: Screening) -> Landmarks:
+    """Cluster a sample of the instances, and then the unusual ones, which it may have missed."""
+    rng, sample = data.rng(), screening.projection(data.sample)
+    common = k_means(sample, _N_COMMON, rng)
+    unusual = k_means(screening.projected.X[screening.candidates], _N_UNUSUAL, rng)
+    spread = max(gaps(sample, common).mean(), 0.01 * sample.var(axis=0).sum(), 1e-6)
+    return Landmarks(screening.projection, np.vstack([common, unusual]), float(spread) / 2)
 
 
 @dataclass(frozen=True, eq=False)
 class LandmarkViews:
     landmarks: Landmarks
-    ridges: list[Affine]
+    ridge: Affine
+    forest: Forest
+
+    _stored: ClassVar = {"landmarks": Landmarks, "ridge": Affine, "forest": Forest}
 
     def score_bags(self, bags: list[Matrix]) -> Array:
-        scores = [
-            np.stack([f(table) for f, table in zip(self.ridges, self.tables(part), strict=True)], 1)
-            for part in map_bags(self.landmarks.project, bags)
-        ]
-        return np.concatenate(scores)
-
-    def tables(self, projected: Bags) -> Array:
-        shares = self.landmarks.memberships(projected.X)
-        near = projected.max(closeness(projected.X, self.landmarks.points) - row_norms(projected.X, squared=True)[:, None])
-        return np.stack([np.sqrt(projected.mean(shares)), projected.max(shares), np.exp(near / (2 * self.landmarks.width)), np.exp(near)])
+        table = np.concatenate([_pool(part) for part in map_bags(self.landmarks, bags)])
+        return np.stack([self.ridge(np.hsplit(table, 2)[0]), self.forest(table)], axis=1)
 
 
-def fit_landmarks(data: Training, found) -> FittedViews:
-    landmarks, projected = found
-    model = LandmarkViews(landmarks, [])
-    tables = np.concatenate([model.tables(part) for _, part in projected.blocks(1024)], axis=1)
-    fits = [fit_ridge(table, data, deviations(table, 0.1)) for table in tables]
-    ridges, held_out = zip(*fits, strict=True)
-    return FittedViews(replace(model, ridges=list(ridges)), ["counts", "presence", "near", "nearwide"], np.stack(held_out, 1))
+def fit_landmarks(data: Training, screening: Screening, landmarks: Landmarks) -> FittedViews:
+    parts = map_bags(landmarks.memberships, list(screening.projected))
+    table = np.concatenate([_pool(part) for part in parts])
+    counts = np.hsplit(table, 2)[0]
+    ridge, by_ridge = fit_ridge(counts, data, deviations(counts, pooling=0.1))
+    forest, by_forest = fit_forest(table, data, table.shape[1] / 4)
+    held_out = np.stack([by_ridge, by_forest], axis=1)
+    return FittedViews(LandmarkViews(landmarks, ridge, forest), _NAMES, held_out)
+
+
+def _pool(memberships: Bags) -> Array:
+    """Return the root of each landmark's share of a bag, then its greatest membership."""
+    shares = bag_sums(memberships) / memberships.sizes[:, None]
+    return np.hstack([np.sqrt(shares), [bag.max(axis=0) for bag in memberships]])

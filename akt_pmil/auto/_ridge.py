@@ -1,6 +1,8 @@
-"""Ridge regression on a table with a row for each bag, as three of the views use it."""
+"""Ridge regression on a table with a row for each bag, with its penalty left to the data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import softmax
@@ -16,6 +18,8 @@ _PENALTIES = np.logspace(-4, 2.5, 14)  # times the variance of a row
 class Affine:
     coef: Array
     intercept: Array
+
+    _stored: ClassVar = {"coef": "n_inputs n_targets", "intercept": "n_targets"}
 
     def __call__(self, table: Array) -> Array:
         return table @ self.coef + self.intercept
@@ -35,21 +39,26 @@ def fit_ridge(table: Array, data: Training, scale: Array | float = 1.0) -> tuple
     return Affine(coef, model.intercept - mean @ coef), held_out
 
 
-def deviations(table: Array, floor: float = 0.0) -> Array:
-    """Return a scale for each column; ``floor`` adds that share of the mean variance."""
+def deviations(table: Array, pooling: float = 0.0) -> Array:
+    """Return each column's deviation, or infinity if it is constant.
+
+    ``pooling`` moves the variances towards their mean: at 1, all columns have the same scale.
+    """
     variance = table.var(axis=0, dtype=float)
-    scale = np.sqrt(variance + floor * variance.mean())
+    scale = np.sqrt((1 - pooling) * variance + pooling * variance.mean())
     is_constant = scale <= 4 * np.finfo(table.dtype).eps * np.abs(table).max(axis=0) + 1e-150
     return np.where(is_constant, np.inf, scale)
 
 
-def _average(solve, matrix: Array, variance: float, data: Training) -> tuple[Affine, Array]:
+def _average(
+    solve: Callable[..., Any], matrix: Array, variance: float, data: Training
+) -> tuple[Affine, Array]:
     """Average over the penalties, each weighted by the likelihood of its held-out errors."""
     Y, groups, n_bags = data.Y - data.Y.mean(axis=0), data.groups, len(data.Y)
-    penalties = _PENALTIES * (variance if variance > 1e-9 else 1)
+    penalties = _PENALTIES * (variance if variance > 1e-12 else 1)
     path = solve(matrix, Y, np.ones(n_bags), penalties, groups if data.n_groups < n_bags else None)
     errors = (path.left_out**2).mean(axis=1) + 1e-12
-    shares = softmax(-data.n_groups / 2 * np.log(errors), axis=0)
+    shares = softmax(-n_bags / 2 * np.log(errors), axis=0)
     model = Affine(np.einsum("pit,pt->it", path.coef, shares), (path.intercept * shares).sum(0))
 
     # Leaving a group out moves the mean target away from it, which is no fault of the view.

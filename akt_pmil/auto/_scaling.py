@@ -1,10 +1,11 @@
-"""The ways in which the views scale features. None of them fills in a sparse matrix."""
+"""Selecting, scaling and summarising features, without filling in a sparse matrix."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import row_norms
 
 from akt_pmil._system import compiled
 from akt_pmil.auto._blocks import Matrix, dense, map_bags
@@ -15,59 +16,84 @@ from akt_pmil.bags import Array
 class Columns:
     """Selects features, and gives them one container and precision however they came."""
 
+    n_features: int
     indices: Array
     is_sparse: bool
     is_single: bool
 
+    _stored: ClassVar = {
+        "n_features": int,
+        "indices": "int n_indices",
+        "is_sparse": bool,
+        "is_single": bool,
+    }
+
+    @property
+    def dtype(self) -> type:
+        return np.float32 if self.is_single else np.float64
+
     def __call__(self, X: Matrix) -> Matrix:
-        if len(self.indices) < X.shape[1]:
+        if len(self.indices) < self.n_features:
             X = X[:, self.indices]
-        X = X.astype(np.float32 if self.is_single else np.float64, copy=False)
+        X = X.astype(self.dtype, copy=False)
         return sparse.csr_array(X) if self.is_sparse else np.ascontiguousarray(dense(X))
+
+    def _is_consistent(self) -> bool:
+        return bool((np.diff(self.indices, prepend=-1, append=self.n_features) > 0).all())
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """``gain · squash((x − offset) · factor)``. Sparse features are not shifted."""
+    """``(x − offset) · factor``, then rows of one ``length`` if that is above zero.
+
+    Sparse features are not shifted. Before their rows are normalised, they take a square root,
+    as is usual for counts of words.
+    """
 
     columns: Columns
     offset: Array
     factor: Array
-    squash: str = ""  # "asinh" or "sqrt" of each value, or "unit" for rows of unit length
-    gain: float = 1.0
+    length: float
+
+    _stored: ClassVar = {
+        "columns": Columns,
+        "offset": "n_columns",
+        "factor": "n_columns",
+        "length": float,
+    }
 
     def __call__(self, X: Matrix) -> Matrix:
         X = self.columns(X)
-        if self.columns.is_sparse:
-            X = X.copy()
-            X.data *= self.factor[X.indices]
-            values = X.data
-        else:
-            X = values = X - self.offset
+        if not self.columns.is_sparse:
+            X = X - self.offset
             X *= self.factor
-        if self.squash == "asinh":
-            np.arcsinh(values, out=values)
-        elif self.squash in ("sqrt", "sqrtunit"):
-            np.copysign(np.sqrt(np.abs(values)), values, out=values)
-        if self.squash in ("unit", "sqrtunit"):
-            normalize(X, copy=False)
-        values *= self.gain
+            if self.length:
+                X *= self._stretch(X)[:, None]
+            return X
+        X = X.copy()
+        X.sum_duplicates()
+        X.data *= self.factor[X.indices]
+        if self.length:
+            X.data = np.copysign(np.sqrt(np.abs(X.data)), X.data)
+            X.data *= np.repeat(self._stretch(X), np.diff(X.indptr))
         return X
+
+    def _stretch(self, X: Matrix) -> Array:
+        return self.length / np.maximum(row_norms(X), 1e-6)
+
+    def _is_consistent(self) -> bool:
+        return len(self.factor) == len(self.columns.indices)
 
 
 def summarise(bags: list[Matrix], columns: Columns) -> Array:
-    """Return each feature's minimum, maximum, mean and deviation, as (4, n_bags, n_features)."""
-    dtype = np.float32 if columns.is_single else np.float64
-    summary, start = np.empty((4, len(bags), len(columns.indices)), dtype), 0
-    for part in map_bags(columns, bags):
-        summary[:, start : start + len(part)] = _summarise(dense(part.X), part.offsets)
-        start += len(part)
-    return summary
+    """Return each feature's minimum, maximum, mean and deviation, as (n_bags, 4, n_features)."""
+    parts = (_summarise(dense(part.X), part.offsets) for part in map_bags(columns, bags))
+    return np.concatenate(list(parts))
 
 
 @compiled()
 def _summarise(X: Array, offsets: Array) -> Array:
-    summary = np.zeros((4, len(offsets) - 1, X.shape[1]))
+    summary = np.empty((len(offsets) - 1, 4, X.shape[1]), X.dtype)
     for bag in range(len(offsets) - 1):
         # Sums about the first instance lose no digits to a large offset.
         first, size = X[offsets[bag]], offsets[bag + 1] - offsets[bag]
@@ -82,7 +108,7 @@ def _summarise(X: Array, offsets: Array) -> Array:
                 squares[column] += step * step
         for column in range(len(first)):
             shift = total[column] / size
-            summary[0, bag, column], summary[1, bag, column] = low[column], high[column]
-            summary[2, bag, column] = first[column] + shift
-            summary[3, bag, column] = np.sqrt(max(squares[column] / size - shift**2, 0.0))
+            summary[bag, 0, column], summary[bag, 1, column] = low[column], high[column]
+            summary[bag, 2, column] = first[column] + shift
+            summary[bag, 3, column] = np.sqrt(max(squares[column] / size - shift**2, 0.0))
     return summary

@@ -1,4 +1,4 @@
-"""A first guess at the witnesses in big bags, where they are too rare to move a bag's mean.
+"""A first guess at the witnesses, which may be too rare to move a bag's mean.
 
 Each unusual instance proposes a direction. A bag's reach along it is the greatest projection
 of one of its instances, and the directions whose reach follows the labels point at witnesses.
@@ -6,8 +6,8 @@ of one of its instances, and the directions whose reach follows the labels point
 
 import numpy as np
 
-from akt_pmil.auto._blocks import map_rows, top_rows
-from akt_pmil.auto._components import gaps, k_means
+from akt_pmil.auto._blocks import centre_bags, map_all, map_rows, top_rows
+from akt_pmil.auto._components import fit_projection, gaps, k_means
 from akt_pmil.auto._training import Training
 from akt_pmil.bags import Array, Bags
 
@@ -17,35 +17,43 @@ _N_CLUSTERS, _N_CANDIDATES, _N_BEST = 256, 800, 10
 class Screening:
     """Holds what does not depend on the labels: the candidates, and each bag's reach."""
 
-    def __init__(self, data: Training, projected: Bags, has_big_bags: bool) -> None:
-        rng, X = data.rng(), projected.X
-        if has_big_bags:  # what all of a bag's instances share says nothing about one of them
-            X = X - projected.spread(projected.mean(X).astype(X.dtype))
-        variance = X[:: len(X) // 5000 + 1].var(axis=0)
-        self.bags = Bags(X * (variance + 1e-3 * variance.mean() + 1e-30) ** -0.25, projected.offsets)
-        oddness = gaps(X, k_means(X, _N_CLUSTERS, rng))
-        unusual = top_rows(projected, oddness, int(np.ceil(_N_CANDIDATES / len(projected))))
+    def __init__(self, data: Training) -> None:
+        self.projection, rng = fit_projection(data), data.rng()
+        self.projected = bags = map_all(self.projection, data.bags)
+        # What all instances of a big bag share says nothing about one of them.
+        X = centre_bags(bags) if data.has_big_bags else bags.X.copy()
+        distances = gaps(X, k_means(X, _N_CLUSTERS, rng))
+        # An instance that is its own cluster has a distance of rounding error, so ties are exact.
+        distances[distances < 1e-5] = 0
+        unusual = top_rows(bags, distances, int(np.ceil(_N_CANDIDATES / len(bags))))
         self.candidates = np.sort(rng.permutation(np.flatnonzero(unusual))[:_N_CANDIDATES])
 
-        directions = self.bags.X[self.candidates].T.copy()
-        reach = np.concatenate([_reach(part, directions) for _, part in self.bags.blocks(512)])
+        variance = X[:: len(X) // 5000 + 1].var(axis=0)
+        X *= (variance + 1e-3 * variance.mean() + 1e-12) ** -0.25  # halfway to whitening
+        self._bags, directions = Bags(X, bags.offsets), X[self.candidates].T.copy()
+        reach = np.concatenate([_reach(part, directions) for _, part in self._bags.blocks(512)])
+
         # A candidate always finds itself, so its own group has no say.
-        is_other = data.groups[:, None] != projected.spread(data.groups)[self.candidates]
-        reach = (reach - np.average(reach, axis=0, weights=is_other)) * is_other
-        deviations = reach.std(axis=0) + 1e-30
+        is_other = data.groups[:, None] != bags.spread(data.groups)[self.candidates]
+        reach -= reach.mean(axis=0, where=is_other)
+        reach *= is_other
+        deviations = reach.std(axis=0) + 1e-6
         reach /= deviations
-        self.reach = (reach - reach.mean(axis=1, keepdims=True)) * is_other
-        self.directions = directions / deviations
+        reach -= reach.mean(axis=1, keepdims=True)  # a larger bag reaches farther everywhere
+        reach *= is_other
+        self._reach = reach / (np.linalg.norm(reach, axis=0) + 1e-6)
+        self._directions = directions / deviations
 
     def witnesses(self, targets: Array) -> Array:
-        """Return a row of each bag for each column of centred targets, 0 for held-out bags."""
-        evidence = self.reach.T @ targets / (np.linalg.norm(self.reach, axis=0)[:, None] + 1e-30)
-        best = np.argsort(-evidence, axis=0, kind="stable")[:_N_BEST]
-        scores = self.bags.X @ self.directions[:, best].sum(axis=1).astype(self.bags.X.dtype)
-        return np.column_stack([self.bags.argmax(column) for column in scores.T])
+        """Return a row of each bag for each column of centred targets, which are 0 if held out."""
+        correlations = targets.T.astype(self._reach.dtype) @ self._reach
+        best = np.argsort(-correlations, axis=1, kind="stable")[:, :_N_BEST]
+        scores = self._directions[:, best].sum(axis=2).T @ self._bags.X.T
+        return np.column_stack([self._bags.argmax(row) for row in scores])
 
 
 def _reach(bags: Bags, directions: Array) -> Array:
     if len(bags) > 1:
         return bags.max(bags.X @ directions)
-    return map_rows(lambda X: (X @ directions).max(axis=0, keepdims=True), bags.X).max(axis=0, keepdims=True)
+    by_block = map_rows(lambda X: (X @ directions).max(axis=0, keepdims=True), bags.X)
+    return by_block.max(axis=0, keepdims=True)

@@ -1,27 +1,31 @@
 """The training bags, with the work that several views share."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from akt_pmil.auto._blocks import Matrix, dense, largest_size, sizes_of, stack, thin
+from akt_pmil.auto._blocks import Matrix, largest_size, sizes_of, stack, thin
 from akt_pmil.auto._scaling import Columns, Scaling, summarise
 from akt_pmil.bags import Array
 
-LARGE_INSTANCES, LARGE_VALUES = 30_000, 8_000_000  # beyond either, nothing packs all the bags
-BIG_BAG = 100  # instances
+_LARGE_INSTANCES, _LARGE_VALUES = 30_000, 8_000_000  # beyond either, nothing packs all the bags
+_BIG_BAG = 100  # instances
 _SPARSE_DENSITY = 0.1
-_DENSE_COLUMNS = 1000  # of sparse features, for the views that need a dense table
-_SAMPLE = 4000
-N_FOLDS = 5
+_SPARSE_COLUMNS, _TABLE_COLUMNS = 50_000, 1000  # the commonest sparse features that are used
+_SAMPLE = 4000  # instances
+_N_FOLDS = 5
 
 
 class FittedViews(NamedTuple):
-    """A model that gives (n_bags, n_views, n_targets) scores, and those of held-out bags."""
+    """A model whose ``score_bags`` has the shape of ``held_out``: (n_bags, n_views, n_targets).
+
+    Each score estimates the target minus its mean, and a bag's row of ``held_out`` comes from a
+    fit without the labels of its group. The model may have ``score_instances`` too.
+    """
 
     model: Any
     names: list[str]
@@ -37,11 +41,26 @@ class Training:
     groups: Array  # codes from 0 upwards
     is_regression: bool
     seed: int
-    _scalings: dict[str, Scaling] = field(default_factory=dict)
 
     def rng(self) -> np.random.RandomState:
         """Start the random numbers afresh, so that no view or target depends on another."""
         return np.random.RandomState(self.seed)
+
+    def folds(self, y: Array) -> Array:
+        """Deal the groups into folds in the order of their targets, which stratifies them."""
+        means = np.bincount(self.groups, y) / np.bincount(self.groups)
+        order = np.lexsort([self.rng().permutation(self.n_groups), means])
+        return (np.argsort(order) % _N_FOLDS)[self.groups]
+
+    def scaling(self, kind: str) -> Scaling:
+        """Return the "standard", "unscaled" or "unit" scaling, with a total variance near 1."""
+        columns, mean, deviation = self._moments
+        if kind == "unscaled" or (kind == "unit" and self.is_sparse):
+            factor = np.full_like(mean, 1 / np.linalg.norm(deviation))
+        else:
+            factor = 1 / (deviation * np.sqrt(len(deviation)))
+        length = 1.0 if kind == "unit" else 0.0
+        return Scaling(columns, mean.astype(columns.dtype), factor.astype(columns.dtype), length)
 
     @cached_property
     def sizes(self) -> Array:
@@ -54,13 +73,13 @@ class Training:
     @cached_property
     def sample(self) -> Matrix:
         """A few thousand instances, from all bags alike."""
-        rng, size = self.rng(), largest_size(self.sizes, _SAMPLE)
-        chosen = np.sort(rng.permutation(len(self.bags))[:_SAMPLE])
+        chosen = np.sort(self.rng().permutation(len(self.bags))[:_SAMPLE])
+        size = largest_size(self.sizes[chosen], _SAMPLE)
         return stack(thin([self.bags[index] for index in chosen], size))
 
     @cached_property
     def is_sparse(self) -> bool:
-        return bool(self._density < _SPARSE_DENSITY)
+        return self._density < _SPARSE_DENSITY
 
     @cached_property
     def row_length(self) -> float:
@@ -70,50 +89,23 @@ class Training:
     @cached_property
     def is_large(self) -> bool:
         n_instances = self.sizes.sum()
-        return bool(n_instances > LARGE_INSTANCES or n_instances * self.row_length > LARGE_VALUES)
+        return bool(n_instances > _LARGE_INSTANCES or n_instances * self.row_length > _LARGE_VALUES)
 
     @cached_property
     def has_big_bags(self) -> bool:
-        return bool(np.median(self.sizes) >= BIG_BAG)
+        return bool(np.median(self.sizes) >= _BIG_BAG)
 
     @cached_property
     def table_columns(self) -> Columns:
         """The features for a dense table: all of them, or the commonest if they are sparse."""
-        indices = np.arange(self.bags[0].shape[1])
-        if self.is_sparse:
-            counts = np.bincount(self._sparse_rows.indices, minlength=len(indices))
-            indices = np.sort(np.argsort(-counts, kind="stable")[:_DENSE_COLUMNS])
+        n_features = self.bags[0].shape[1]
+        indices = self._commonest(_TABLE_COLUMNS) if self.is_sparse else np.arange(n_features)
         is_single = self.is_large and all(bag.dtype == np.float32 for bag in self.bags)
-        return Columns(indices, self.is_sparse, is_single)
+        return Columns(n_features, indices, self.is_sparse, is_single)
 
     @cached_property
     def summary(self) -> Array:
         return summarise(self.bags, self.table_columns)
-
-    def scaling(self, kind: str) -> Scaling:
-        """Return a scaling under which the instances have a total variance of 1."""
-        if kind not in self._scalings:
-            columns, mean, deviation, extent = self._statistics
-            alike = np.full_like(mean, deviation.max())
-            divisor, squash = {
-                "standard": (deviation, ""),
-                "range": (extent, ""),
-                "unscaled": (alike, ""),
-                "robust": (extent, "sqrt") if self.is_sparse else (deviation, "asinh"),
-                "unit": (alike, "sqrtunit") if self.is_sparse else (deviation, "unit"),
-            }[kind]
-            dtype = np.float32 if columns.is_single else np.float64
-            scaling = Scaling(columns, mean.astype(dtype), (1 / divisor).astype(dtype), squash)
-            X = scaling(self.sample)
-            variance = (mean_variance_axis(X, 0)[1] if self.is_sparse else X.var(axis=0)).sum()
-            self._scalings[kind] = replace(scaling, gain=float(variance or 1) ** -0.5)
-        return self._scalings[kind]
-
-    def folds(self, y: Array) -> Array:
-        """Deal the groups into folds in the order of their targets, which stratifies them."""
-        means = np.bincount(self.groups, y) / np.bincount(self.groups)
-        order = np.lexsort([self.rng().permutation(self.n_groups), means])
-        return (np.argsort(order) % N_FOLDS)[self.groups]
 
     @cached_property
     def _density(self) -> float:
@@ -122,23 +114,29 @@ class Training:
     @cached_property
     def _sparse_rows(self) -> Matrix:
         rows = stack([sparse.csr_array(bag) for bag in self.bags]).astype(np.float64, copy=False)
+        rows.sum_duplicates()
         rows.eliminate_zeros()
         return rows
 
+    def _commonest(self, n_columns: int) -> Array:
+        counts = np.bincount(self._sparse_rows.indices, minlength=1)
+        n_used = max(np.count_nonzero(counts), 1)
+        return np.sort(np.argsort(-counts, kind="stable")[: min(n_columns, n_used)])
+
     @cached_property
-    def _statistics(self) -> tuple[Columns, Array, Array, Array]:
-        """Return the features that vary, with their means, deviations and ranges."""
+    def _moments(self) -> tuple[Columns, Array, Array]:
+        """Return the features that vary, with their means and deviations."""
         if self.is_sparse:
-            low, high = map(dense, min_max_axis(self._sparse_rows, 0))
-            mean, variance = mean_variance_axis(self._sparse_rows, 0)
+            indices = self._commonest(_SPARSE_COLUMNS)
+            mean, variance = mean_variance_axis(self._sparse_rows[:, indices], 0)
         else:
-            lows, highs, means, deviations = self.summary
-            share = self.sizes / self.sizes.sum()
-            low, high, mean = lows.min(axis=0), highs.max(axis=0), share @ means
-            variance = share @ ((means - mean) ** 2 + np.square(deviations, dtype=float))
-        extent = high.astype(float) - low
-        varies = (extent > 1e-13 * np.abs(mean)) & (variance > 0)
+            indices, shares = self.table_columns.indices, self.sizes / self.sizes.sum()
+            means, deviations = self.summary[:, 2], self.summary[:, 3]
+            mean = means[0] + shares @ (means - means[0])  # exact for a constant feature
+            variance = shares @ (means - mean) ** 2 + shares @ np.square(deviations, dtype=float)
+        tiny = np.finfo(self.table_columns.dtype).tiny
+        varies = variance > (1e-14 * mean) ** 2 + float(tiny) ** 1.5
         if not varies.any():  # one feature stands in, and every view scores all bags alike
-            varies[0], variance[0], extent[0] = True, 1, 1
-        columns = replace(self.table_columns, indices=np.flatnonzero(varies))
-        return columns, mean[varies], np.sqrt(variance[varies]), extent[varies]
+            varies[0], variance[0] = True, 1
+        columns = replace(self.table_columns, indices=indices[varies])
+        return columns, mean[varies], np.sqrt(variance[varies])

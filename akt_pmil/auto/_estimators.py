@@ -1,0 +1,315 @@
+"""AutoMIL and AutoMILRegressor."""
+
+from collections.abc import Collection
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, log_expit, softmax
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metadata_routing import UNUSED
+from sklearn.utils.validation import check_is_fitted
+
+from akt_pmil._base import (
+    BagClassifier,
+    Constraints,
+    as_sequence,
+    binary_problems,
+    check_feature_names,
+    check_groups,
+    check_labels,
+    few_threads,
+    record_feature_names,
+)
+from akt_pmil.auto._blend import Blend, fit_blend
+from akt_pmil.auto._blocks import Matrix
+from akt_pmil.auto._training import Training
+from akt_pmil.auto._views import FAMILIES, fit_views
+from akt_pmil.bags import Array, check_bag_list, check_instances
+
+
+class _AutoEstimator(BaseEstimator):
+    """What the classifier and the regressor share: all but their targets."""
+
+    _parameter_constraints: ClassVar[Constraints] = {
+        "views": [str, list, tuple, None],
+        "random_state": ["random_state"],
+    }
+    _takes_unscaled_features = True
+
+    def __init__(
+        self, *, views: Collection[str] | str | None = None, random_state: Any = 0
+    ) -> None:
+        self.views = views
+        self.random_state = random_state
+
+    def score_instances(self, X: Any) -> Array:
+        """Score single instances, for a ranking or a heat map.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_instances, n_features)
+            The instances, such as one bag.
+
+        Returns
+        -------
+        ndarray of shape (n_instances,) or (n_instances, n_targets)
+            Greater scores are stronger evidence for the class, or for a greater target. They
+            have a standard deviation of about 1 in the training bags, and zero is no threshold.
+        """
+        check_is_fitted(self)
+        check_feature_names(self, [X])
+        if sparse.issparse(X) or getattr(X, "dtype", None) == np.float32:
+            (X,) = check_bag_list([X], self.n_features_in_)
+        else:
+            X = check_instances(X, self.n_features_in_)
+        return _squeeze(self._blend_.score_instances(X))
+
+    def _fit_targets(self, given: Any, bags: list[Matrix], Y: Array, groups: Any) -> None:
+        codes = np.arange(len(bags)) if groups is None else check_groups(groups, len(bags))
+        if codes.max() == 0:
+            raise ValueError("the views are judged on held-out groups, so two or more are needed")
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        data = Training(bags, Y, codes, isinstance(self, RegressorMixin), seed)
+        with few_threads(len(bags), 1):  # the products are many and small, even for big bags
+            views = [view for _, view in fit_views(data, self._families())]
+            self._blend_, self.view_weights_ = fit_blend(data, views)
+        self.n_features_in_ = bags[0].shape[1]
+        record_feature_names(self, given)
+
+    def _families(self) -> Collection[str]:
+        if self.views is None:
+            return FAMILIES
+        families = [self.views] if isinstance(self.views, str) else self.views
+        if not families or any(family not in FAMILIES for family in families):
+            raise ValueError(f"views must name some of {', '.join(FAMILIES)}, not {self.views!r}")
+        return families
+
+    def _scores(self, bags: Any) -> Array:
+        check_is_fitted(self)
+        bags = as_sequence(bags)
+        check_feature_names(self, bags)
+        checked = check_bag_list(bags, self.n_features_in_)
+        with few_threads(len(checked), 1):
+            return self._blend_.score_bags(checked)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        tags.input_tags.sparse = True
+        return tags
+
+
+class AutoMIL(_AutoEstimator, BagClassifier):
+    r"""A bag classifier that needs no tuning and no scaling: cheap views, weighted by their fit.
+
+    Each view :math:`f_v` assumes something else about what makes a bag positive, and scores every
+    training bag from a fit without that bag's group. Those held-out scores set the weights
+    :math:`w_v \ge 0` and the calibration in
+
+    .. math:: \log \frac{P(y = 1)}{P(y = 0)} = a \sum_v w_v f_v(B) + b.
+
+    Beyond 30,000 instances or 8 million values, the time is linear in the instances, the bags are
+    read in blocks and never copied, and float32 stays float32. Sparse bags stay sparse.
+
+    Parameters
+    ----------
+    views : str or list of str, optional
+        The families of views to fit, by default all: "distances" between whole bags, "pooled"
+        features, "instance_trees", "landmarks", and "witness" for a bag's best instances.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds, the trees and the landmarks.
+
+    Attributes
+    ----------
+    view_weights_ : dict of str to float
+        Each view's weight, from the greatest down. They sum to 1. With several classes or
+        labels, each has weights of its own, and this is their mean.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+
+    Examples
+    --------
+    >>> from akt_pmil.datasets import make_bags
+    >>> train, test = make_bags(60, random_state=0), make_bags(60, random_state=1)
+    >>> model = AutoMIL().fit(train.bags, train.labels)
+    >>> model.score(test.bags, test.labels) > 0.9
+    True
+    >>> model.predict_proba(test.bags[:2]).round().tolist()
+    [[0.0, 1.0], [1.0, 0.0]]
+    """
+
+    _stored: ClassVar = {"view_weights_": {str: float}, "_blend_": Blend}
+    __metadata_request__fit: ClassVar = {"bags": UNUSED}
+    __metadata_request__decision_function: ClassVar = {"bags": UNUSED}
+    __metadata_request__predict_proba: ClassVar = {"bags": UNUSED}
+
+    def fit(self, bags: Any, y: Any, groups: Any = None) -> Self:
+        """Learn from labelled bags.
+
+        Parameters
+        ----------
+        bags : sequence of array-like or sparse matrix of shape (n_instances, n_features)
+            The training bags, which may differ in size.
+        y : array-like of shape (n_bags,) or (n_bags, n_labels)
+            Class labels, of which the greater of two is positive, or 0/1 for several labels.
+        groups : array-like of shape (n_bags,), optional
+            The patient, scaffold or site of each bag. A group is held out as a whole, so that a
+            view gains no weight by recognising it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        self._validate_params()
+        bags = as_sequence(bags)
+        checked = check_bag_list(bags)
+        labels = check_labels(y, len(checked))
+        classes, signs = binary_problems(labels)
+        self._fit_targets(bags, checked, (signs.T > 0).astype(float), groups)
+        self.classes_, self.multilabel_ = classes, labels.ndim == 2
+        return self
+
+    def decision_function(self, bags: Any) -> Array:
+        """Give the log-odds of the positive class, or of each class against the rest.
+
+        Parameters
+        ----------
+        bags : sequence of array-like or sparse matrix of shape (n_instances, n_features)
+            The bags to score.
+
+        Returns
+        -------
+        ndarray of shape (n_bags,) or (n_bags, n_classes)
+            One column for each class or label, unless the problem is binary.
+        """
+        return _squeeze(self._scores(bags))
+
+    def predict_proba(self, bags: Any) -> Array:
+        """Give probabilities, calibrated on the held-out scores of the training bags.
+
+        Parameters
+        ----------
+        bags : sequence of array-like or sparse matrix of shape (n_instances, n_features)
+            The bags to score.
+
+        Returns
+        -------
+        ndarray of shape (n_bags, n_classes)
+            One column for each of ``classes_``. Rows sum to 1, unless a bag has several labels.
+        """
+        scores = self.decision_function(bags)
+        if scores.ndim == 1:
+            return expit(np.column_stack([-scores, scores]))
+        return expit(scores) if self.multilabel_ else softmax(log_expit(scores), axis=1)
+
+    def _is_consistent(self) -> bool:
+        n_classes = len(self.classes_)
+        return len(self._blend_.intercept) == (
+            n_classes if n_classes > 2 or self.multilabel_ else 1
+        )
+
+
+class AutoMILRegressor(RegressorMixin, _AutoEstimator):
+    """Predict a number for each bag, from the views of :class:`AutoMIL`.
+
+    The views' held-out predictions are combined by non-negative ridge regression, so the target
+    may follow a bag's mean, a fraction of its instances, its most extreme one, or a sum of those.
+
+    Parameters
+    ----------
+    views : str or list of str, optional
+        The families of views to fit, as for :class:`AutoMIL`.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds, the trees and the landmarks.
+
+    Attributes
+    ----------
+    view_weights_ : dict of str to float
+        Each view's weight, from the greatest down. They sum to 1.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> bags = np.random.default_rng(0).normal(size=(120, 10, 3))
+    >>> y = (bags @ [1, -1, 0.5]).max(axis=1)
+    >>> AutoMILRegressor().fit(bags[:60], y[:60]).score(bags[60:], y[60:]) > 0.95
+    True
+    """
+
+    _stored: ClassVar = {
+        "view_weights_": {str: float},
+        "_blend_": Blend,
+        "_mean_": "n_targets",
+        "_scale_": "n_targets",
+    }
+    __metadata_request__fit: ClassVar = {"bags": UNUSED}
+    __metadata_request__predict: ClassVar = {"bags": UNUSED}
+
+    def fit(self, bags: Any, y: Any, groups: Any = None) -> Self:
+        """Learn from bags and their targets.
+
+        Parameters
+        ----------
+        bags : sequence of array-like or sparse matrix of shape (n_instances, n_features)
+            The training bags, which may differ in size.
+        y : array-like of shape (n_bags,) or (n_bags, n_targets)
+            The numbers to predict.
+        groups : array-like of shape (n_bags,), optional
+            The patient, scaffold or site of each bag. A group is held out as a whole.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        self._validate_params()
+        bags = as_sequence(bags)
+        checked = check_bag_list(bags)
+        Y = _check_targets(y, len(checked))
+        mean, scale = Y.mean(axis=0), Y.std(axis=0)
+        self._fit_targets(bags, checked, (Y - mean) / np.where(scale > 0, scale, 1), groups)
+        self._mean_, self._scale_ = mean, scale
+        return self
+
+    def predict(self, bags: Any) -> Array:
+        """Predict each bag's target.
+
+        Parameters
+        ----------
+        bags : sequence of array-like or sparse matrix of shape (n_instances, n_features)
+            The bags.
+
+        Returns
+        -------
+        ndarray of shape (n_bags,) or (n_bags, n_targets)
+            The predictions.
+        """
+        return _squeeze(self._scores(bags) * self._scale_ + self._mean_)
+
+    def _is_consistent(self) -> bool:
+        return len(self._blend_.intercept) == len(self._mean_)
+
+
+def _check_targets(y: Any, n_bags: int) -> Array:
+    """Return a column for each target."""
+    if y is None:
+        raise ValueError("fit needs the bags' targets, but y is None")
+    try:
+        Y = np.asarray(y, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"y must hold numbers ({error}); for classes, use AutoMIL") from None
+    if Y.ndim not in (1, 2) or len(Y) != n_bags or Y.size == 0:
+        raise ValueError(f"there are {n_bags} bags, but y has shape {Y.shape}")
+    if n_bags == 1:
+        raise ValueError("a regression needs two or more bags")
+    if len(wrong := np.argwhere(~(np.abs(Y) < 1e100))):
+        raise ValueError(f"the target of bag {wrong[0, 0]} is NaN, infinite or beyond 1e100")
+    return Y.reshape(n_bags, -1)
+
+
+def _squeeze(scores: Array) -> Array:
+    return scores[:, 0] if scores.shape[1] == 1 else scores
