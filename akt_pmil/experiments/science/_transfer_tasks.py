@@ -15,7 +15,7 @@ from sklearn.decomposition import PCA
 from akt_pmil import BagScaler, datasets, prepare_sources
 from akt_pmil.bags import Array, Bags, check_bags
 from akt_pmil.experiments.runner import seed
-from akt_pmil.transfer._sources import PreparedSources
+from akt_pmil.transfer import PreparedSources
 
 N_CATEGORIES, N_TARGETS = 20, 5
 FULL_TRAINING_SIZE = 50  # images of each category at training ratio 1
@@ -32,6 +32,7 @@ class Categories:
     whole: Bags
     truth: Array  # (n_images, n_categories)
     names: list[str]
+    scaling: str = "reduced"  # standardised, then cut to 25 components; "standardised"; or "none"
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,9 +145,11 @@ def _standardized(data: Categories, repeat: int, view: str) -> Bags:
         bags = check_bags([np.vstack(pair) for pair in pairs])
     else:
         bags = {"regions": data.regions, "whole": data.whole}[view]
+    if data.scaling == "none":
+        return bags
     pool = _split(data, repeat).source
     bags = check_bags(BagScaler().fit(bags.take(pool)).transform(bags))
-    if bags.X.shape[1] <= _MAX_FEATURES:
+    if data.scaling == "standardised" or bags.X.shape[1] <= _MAX_FEATURES:
         return bags
     pca = PCA(_MAX_FEATURES, svd_solver="covariance_eigh").fit(bags.take(pool).X)
     return Bags(pca.transform(bags.X) / np.sqrt(pca.explained_variance_.mean()), bags.offsets)

@@ -3,7 +3,7 @@
 Each function gives a row for each claim in each setting, starting with the primary setting.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -133,7 +133,7 @@ def _transfer_claims(n_repeats: int) -> Lines:
         for data, scores in _scores.of_transfer(list(names), _SIZES[:1], n_repeats).items():
             untuned[f"{data}, {name}"] = scores.replace({"method": names})
 
-    def lead_with_few(groups: dict[str, Sequence[str]], scores: pd.DataFrame) -> pd.DataFrame:
+    def lead_with_few(groups: Mapping[str, Sequence[str]], scores: pd.DataFrame) -> pd.DataFrame:
         group_of = {method: name for name, methods in groups.items() for method in methods}
         grouped = scores.assign(method=scores["method"].map(group_of))
         few, many = (beats(grouped[grouped["at"] == at], *groups) for at in (_FEWEST, _MOST))

@@ -62,6 +62,9 @@ VARIANTS = {
     "FewShotMIL (no sources)": Variant("FewShotMIL", {"sources": None}),
     "FewShotMIL (no map)": Variant("FewShotMIL", {"shrinkage": 1.0}),
     "FewShotMIL (no source classifiers)": Variant("FewShotMIL", {"classifier_weight": 0}),
+    "FewShotMIL (fixed transfer)": Variant(
+        "FewShotMIL", {"shrinkage": 0.1, "classifier_weight": 0.7}
+    ),
     "FewShotMIL (full transfer)": Variant("FewShotMIL", {"transfer_weight": 1.0}),
 }
 # The methods that see more, or less, of an image than its regions.
