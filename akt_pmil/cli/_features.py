@@ -1,17 +1,17 @@
 """``akt-pmil features``."""
 
-from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, echo
+from typer import Option
 
-from akt_pmil.bags import BagData
 from akt_pmil.cli import _options as options
-from akt_pmil.cli._inputs import reserve
-from akt_pmil.io import write_bags
-from akt_pmil.io._table import write_csv
+from akt_pmil.cli import _photo_options as photo_options
+from akt_pmil.cli._outputs import Outputs
+
+if TYPE_CHECKING:
+    from akt_pmil.bags import BagData
 
 
 class Kind(StrEnum):
@@ -22,7 +22,7 @@ class Kind(StrEnum):
 
 
 def features(
-    folder: Annotated[Path, Argument(metavar="PHOTOS", help="A folder of photos, at any depth.")],
+    folder: photo_options.Folder,
     out: Annotated[
         Path, Option("--out", "-o", metavar="FILE", help="Where to write: .npz or .csv.")
     ] = Path("features.npz"),
@@ -57,14 +57,16 @@ def features(
     from akt_pmil import features as extractors
     from akt_pmil.cli import _photo_folders as folders
     from akt_pmil.features._extractor import PhotoExtractor
+    from akt_pmil.io import write_bags
 
     if out.suffix.lower() not in (".npz", ".csv"):
         raise ValueError(f"cannot write {out}: the name must end in .npz or .csv")
     kind = kind or (Kind.PRETRAINED if network else Kind.REGIONS)
     network = folders.network_name(kind, network)
     photos = extractors.find_photos(folder)
-    with ExitStack() as stack:
-        (scratch,) = reserve(stack, [], out)
+    with Outputs() as outputs:
+        scratch = outputs.file(out)
+        outputs.protect([*photos, *folders.network_files(network)])
         extractor: PhotoExtractor
         if kind == Kind.WORDS:
             words = extractors.VisualWords(random_state=seed, n_jobs=jobs, verbose=True)
@@ -80,10 +82,14 @@ def features(
         data = folders.photo_bags(extractor, folder, photos)
         (write_bags if out.suffix.lower() == ".npz" else _write_table)(scratch, data)
     n_rows, n_features = sum(map(len, data.bags)), data.bags[0].shape[1]
-    echo(f"Wrote {n_rows:,} rows of {n_features} features for {len(data.bags):,} photos to {out}")
+    outputs.report(
+        f"Wrote {n_rows:,} rows of {n_features} features for {len(data.bags):,} photos to {out}"
+    )
 
 
-def _write_table(path: Path, data: BagData) -> None:
+def _write_table(path: Path, data: "BagData") -> None:
+    from akt_pmil.io import write_csv
+
     names = data.feature_names or [f"x{n}" for n in range(1, data.bags[0].shape[1] + 1)]
     keys = {"bag": data.ids} | ({} if data.labels is None else {"label": data.labels})
     bags = zip(data.bags, *keys.values(), strict=True)

@@ -41,6 +41,11 @@ def network_name(features: str, network: str | None) -> str | None:
     return None
 
 
+def network_files(network: str | None) -> list[Path]:
+    """List the files of a network that lies in a folder, which no output may replace."""
+    return list(Path(network).glob("*")) if network else []
+
+
 def bag_extractor(settings: dict[str, Any], jobs: int = 1) -> RegionBags | PretrainedFeatures:
     if settings["version"] > FEATURES_VERSION:
         raise ValueError("the model's photo features come from a newer akt-pmil: upgrade this one")
@@ -51,7 +56,8 @@ def bag_extractor(settings: dict[str, Any], jobs: int = 1) -> RegionBags | Pretr
 
 def photo_name(photo: Path, folder: Path) -> str:
     """Return a photo's path inside the folder, as text that can be written as UTF-8."""
-    return os.fsencode(photo.relative_to(folder).as_posix()).decode(errors="backslashreplace")
+    name = "/".join(photo.parts[len(folder.parts) :])
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def photo_bags(extractor: PhotoExtractor, folder: Path, photos: list[Path]) -> BagData:

@@ -1,20 +1,17 @@
 """``akt-pmil search``."""
 
-from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from enum import StrEnum
+from math import tanh
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-from warnings import warn
+from typing import Annotated
 
-import numpy as np
-from typer import Argument, Option, echo
+from typer import Argument, Option
 
 from akt_pmil.cli import _options as options
-from akt_pmil.cli._inputs import reserve
-from akt_pmil.io._table import write_csv
-
-if TYPE_CHECKING:
-    from akt_pmil.cli._gallery import Result
+from akt_pmil.cli import _photo_options as photo_options
+from akt_pmil.cli._outputs import Outputs
+from akt_pmil.cli._photo_options import Kind
 
 _ROWS_SHOWN = 10
 
@@ -24,123 +21,158 @@ class Method(StrEnum):
     PMILCPB = "pmil-cpb"
 
 
-class Kind(StrEnum):
-    CLASSICAL = "classical"
-    PRETRAINED = "pretrained"
+@dataclass(slots=True)
+class Result:
+    """A photo and its score. With a query that is a log odds; without, ``tagged`` is None."""
+
+    rank: int
+    path: Path
+    name: str
+    tags: list[str]
+    tagged: bool | None
+    score: float
+
+    @property
+    def chance(self) -> float:
+        return (1 + tanh(self.score / 2)) / 2
+
+    @property
+    def mark(self) -> str:
+        if self.tagged in (None, self.score >= 0):
+            return ""
+        return "doubtful" if self.tagged else "missing"
 
 
 def search(
-    folder: Annotated[Path, Argument(metavar="PHOTOS", help="A folder of photos, at any depth.")],
+    folder: photo_options.Folder,
     query: Annotated[
-        str, Argument(metavar="QUERY", help="A tag, or several for one thing: dog,dogs,puppy.")
-    ],
-    table: Annotated[
-        Path | None,
+        str | None,
+        Argument(metavar="[QUERY]", help="A tag, or several for one thing: dog,dogs,puppy."),
+    ] = None,
+    table: photo_options.Tags = None,
+    by_folder: photo_options.ByFolder = False,
+    like: Annotated[
+        list[Path] | None,
+        Option(metavar="PHOTO", help="Find photos like this one; repeat it for several examples."),
+    ] = None,
+    text: Annotated[
+        str | None,
         Option(
-            "--tags",
-            metavar="FILE",
-            help="A table with the columns file and tags. By default, the photos' own keywords.",
+            metavar="WORDS", help="Find photos that these words describe; needs the deep extra."
         ),
     ] = None,
     csv: Annotated[
         Path | None, Option(metavar="OUT", help="Write every photo's score, the best first.")
     ] = None,
-    html: Annotated[Path | None, Option(metavar="OUT", help="Write a gallery in one file.")] = None,
+    html: photo_options.Html = None,
     top: Annotated[
         int, Option(min=1, metavar="N", help="The most photos in each part of the gallery.")
     ] = 100,
-    kind: Annotated[
-        Kind | None,
-        Option("--features", help="The default is classical; pretrained needs the deep extra."),
-    ] = None,
+    kind: photo_options.Features = None,
     network: options.Network = None,
     method: Annotated[
-        Method, Option(case_sensitive=False, help="What learns from the pictures.")
+        Method, Option(case_sensitive=False, help="What learns a query from the pictures.")
     ] = Method.TAGRANKER,
     seed: options.Seed = 0,
     jobs: options.Jobs = -1,
 ) -> None:
-    """Rank every photo for a query, learning from tags that may be wrong or missing.
+    """Rank every photo by a tag, by examples, by a description, or by several of these.
 
-    A score is the estimated log odds that the photo matches, from its picture, its own tag and its
-    other tags. With neither --csv nor --html, both go to search.csv and search.html.
+    Tags may be wrong or missing. With a query, a score is the estimated log odds that the photo
+    matches; without one, scores only give an order. With neither --csv nor --html, the results go
+    to search.csv and search.html.
 
     \b
     Examples:
       akt-pmil search photos/ beach --tags tags.csv
       akt-pmil search photos/ "new york,nyc" --features pretrained --html nyc.html
+      akt-pmil search photos/ --like rex1.jpg --like rex2.jpg --features pretrained
+      akt-pmil search photos/ --text "a bear in the snow"
     """
-    from akt_pmil.features import find_photos  # isort: skip  # Names the extra, if it is missing.
-    from akt_pmil.cli._gallery import Result, render_gallery
-    from akt_pmil.cli._photo_folders import network_name, photo_name
-    from akt_pmil.cli._query import listing, match_query
-    from akt_pmil.cli._ranking import check_enough, describe, rank_photos
+    examples = like or []
+    _check_request(query, examples, text, kind)
+
+    from akt_pmil.cli._collection import Collection, check_example
+    from akt_pmil.cli._gallery import search_gallery
+    from akt_pmil.cli._photo_folders import network_name
+    from akt_pmil.features import DEFAULT_TEXT_MODEL, text_vectors
+    from akt_pmil.io import write_csv
+    from akt_pmil.retrieval import PhotoSearch, match_query
 
     if not (csv or html):
         csv, html = Path("search.csv"), Path("search.html")
+    network = network or (DEFAULT_TEXT_MODEL if text else None)
     kind = kind or (Kind.PRETRAINED if network else Kind.CLASSICAL)
     network = network_name(kind, network)
-    photos = find_photos(folder)
-    with ExitStack() as stack:
-        inputs = [table, *photos] if table else photos
-        csv_scratch, html_scratch = reserve(stack, inputs, csv, html)
-        tags = _read_tags(folder, photos, table)
-        check_enough(match_query(query, tags).tagged)  # Refuse before the slow part.
-        X, kept = describe(photos, network, jobs)
-        photos, tags = [photos[row] for row in kept], [tags[row] for row in kept]
-        match = match_query(query, tags)
-        if match.relatives:
-            warn(
-                f"similar tags are not counted: {listing(match.relatives)}; to include one, add it "
-                "to the query after a comma",
-                stacklevel=1,
-            )
-        scores = rank_photos(X, match, method, seed).round(6)
-        names = [photo_name(photo, folder) for photo in photos]
+    collection = Collection(folder, table, by_folder)
+    with Outputs() as outputs:
+        csv_scratch, html_scratch = outputs.file(csv), outputs.file(html)
+        outputs.protect([*collection.files(network), *examples])
+
+        # Whatever can be refused is refused before the slow part, describing the photos.
+        for example in examples:
+            check_example(example)
+        if query is not None or table or by_folder:
+            collection.read_tags()
+        tagged = [None] * len(collection.photos)
+        if query is not None:
+            if not any(collection.tags):
+                raise ValueError(
+                    f"the photos in {folder} carry no keywords: give a table with --tags, or use "
+                    "--folders, --like or --text"
+                )
+            tagged = match_query(query, collection.tags).tagged.tolist()
+        words = text_vectors([text], network)[0] if text and network else None
+
+        X, rows, example_vectors = collection.describe(network, jobs, examples)
+        model = PhotoSearch(method=method.value, random_state=seed)
+        scores = model.fit(X, [collection.tags[row] for row in rows]).search(
+            query,
+            like=example_vectors if examples else None,
+            text=None if words is None else X @ words,
+        )
+        ranked = sorted(zip(rows, scores.round(6).tolist(), strict=True), key=lambda pair: -pair[1])
+        photos, names, tags = collection.photos, collection.names, collection.tags
         results = [
-            Result(rank, photos[row], names[row], tags[row], match.tagged[row], scores[row])
-            for rank, row in enumerate(np.argsort(-scores, kind="stable"), 1)
+            Result(rank, photos[row], names[row], tags[row], tagged[row], score)
+            for rank, (row, score) in enumerate(ranked, 1)
         ]
         if csv:
             write_csv(csv_scratch, ["file", "score"], ((r.name, f"{r.score:.6f}") for r in results))
         if html:
-            about = f"Method: {method}. Features: {kind}."
-            html_scratch.write_text(render_gallery(query, results, about, top, jobs), "utf-8")
-    _summarise(results)
-    echo(f"Wrote {' and '.join(str(path) for path in (csv, html) if path)}")
+            about = f"{f'Method: {method}. ' if query else ''}Features: {kind}."
+            page = search_gallery(_title(query, examples, text), about, results, top, jobs)
+            html_scratch.write_text(page, "utf-8", errors="replace")
+    outputs.report(_summary(results))
+    outputs.report(f"Wrote {' and '.join(str(path) for path in (csv, html) if path)}")
 
 
-def _read_tags(folder: Path, photos: list[Path], table: Path | None) -> list[list[str]]:
-    from akt_pmil.io._tags import read_keywords, read_tag_table
+def _check_request(
+    query: str | None, examples: list[Path], text: str | None, kind: Kind | None
+) -> None:
+    if query is None and text is None and not examples:
+        raise ValueError("say what to search for: a tag after the folder, --like or --text")
+    if text is not None and not text.strip():
+        raise ValueError("--text is empty")
+    if text and kind == Kind.CLASSICAL:
+        raise ValueError("--text needs pretrained features: leave out --features classical")
 
-    if table:
-        tags, problems = read_tag_table(table, folder, photos)
-        for problem in problems[:_ROWS_SHOWN]:
-            warn(f"{table}, {problem}", stacklevel=1)
-        if len(problems) > _ROWS_SHOWN:
-            warn(f"{table}: in all, {len(problems):,} rows name no single photo", stacklevel=1)
-        return tags
-    tags = [[] for _ in photos]
-    for own, photo in zip(tags, photos, strict=True):
-        with suppress(ValueError):  # A damaged photo is named when its features are computed.
-            own += read_keywords(photo)
-    garbled = [photo for own, photo in zip(tags, photos, strict=True) if "\ufffd" in "".join(own)]
-    if garbled:
-        warn(
-            f"{garbled[0]} has keywords that are not UTF-8 (photos in all: {len(garbled):,}), so "
-            "those with accents match no query: save them again as UTF-8, or use --tags",
-            stacklevel=1,
+
+def _title(query: str | None, examples: list[Path], text: str | None) -> str:
+    like = ", ".join(example.name for example in examples)
+    return "; ".join(filter(None, [query, text and f"“{text}”", like and f"like {like}"]))
+
+
+def _summary(results: list[Result]) -> str:
+    lines = [
+        f"{result.score:7.2f}  {result.name}{'  (not tagged)' if result.tagged is False else ''}"
+        for result in results[:_ROWS_SHOWN]
+    ]
+    total = f"Ranked {len(results):,} photos"
+    if n_tagged := sum(bool(result.tagged) for result in results):
+        marks = [result.mark for result in results]
+        total += (
+            f", {n_tagged:,} with the tag. Doubtful: {marks.count('doubtful'):,}. "
+            f"Likely missing: {marks.count('missing'):,}"
         )
-    if not any(tags):
-        raise ValueError(f"the photos in {folder} carry no keywords: give a table with --tags")
-    return tags
-
-
-def _summarise(results: list["Result"]) -> None:
-    for result in results[:_ROWS_SHOWN]:
-        echo(f"{result.score:7.2f}  {result.name}{'' if result.tagged else '  (not tagged)'}")
-    marks = [result.mark for result in results]
-    echo(
-        f"Ranked {len(results):,} photos, {sum(result.tagged for result in results):,} with the "
-        f"tag. Doubtful: {marks.count('doubtful'):,}. Likely missing: {marks.count('missing'):,}."
-    )
+    return "\n".join([*lines, f"{total}."])

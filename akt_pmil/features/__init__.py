@@ -2,12 +2,13 @@
 
 from akt_pmil._system import require
 
-for _module in ("PIL", "cv2", "pillow_heif", "pywt", "simplemma"):
+for _module in ("PIL", "cv2", "pillow_heif", "pywt"):
     require(_module, "images")
 
 # ruff: noqa: E402
 from akt_pmil.features._global import GlobalFeatures
 from akt_pmil.features._photo import find_photos, load_photo
+from akt_pmil.features._photo import open_photo as open_photo
 from akt_pmil.features._pretrained import DEFAULT_MODEL as DEFAULT_MODEL
 from akt_pmil.features._pretrained import DEFAULT_TEXT_MODEL as DEFAULT_TEXT_MODEL
 from akt_pmil.features._pretrained import PretrainedFeatures

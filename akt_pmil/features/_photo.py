@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -139,6 +140,12 @@ def load_photo(photo: Photo, size: int = 192, step: int = 8) -> Array:
             f"not {type(photo).__name__} of shape {pixels.shape}"
         )
     return _resize(Image.fromarray(_to_8_bits(pixels)), size, step)
+
+
+def load_preview(path: Any, size: int) -> Array:
+    """Read a file as :func:`load_photo` does, but leave a photo smaller than ``size`` as it is."""
+    with open_photo(path) as image:
+        return _resize(_decode(image, size), min(size, max(image.size)), step=1)
 
 
 def may_have_16_bits(path: str) -> bool:

@@ -5,19 +5,17 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import simplemma
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
+from akt_pmil._base import check_feature_names, record_feature_names
+from akt_pmil._system import require
 from akt_pmil.bags import Array, check_instances
-
-# scikit-learn's list has these, but photos are of them.
-_STOP_WORDS = ENGLISH_STOP_WORDS - {"bill", "fire", "mill", "mine", "well"}
+from akt_pmil.retrieval import STOP_WORDS
 
 
 class EnergyPCA(TransformerMixin, BaseEstimator):
@@ -43,6 +41,12 @@ class EnergyPCA(TransformerMixin, BaseEstimator):
     array([-1.73,  0.  ,  1.73])
     """
 
+    _stored: ClassVar = {
+        "mean_": "n_features",
+        "scale_": "positive n_features",
+        "components_": "n_components n_features",
+    }
+
     def __init__(self, energy: float = 0.9) -> None:
         self.energy = energy
 
@@ -63,6 +67,7 @@ class EnergyPCA(TransformerMixin, BaseEstimator):
         """
         if not 0 < self.energy <= 1:
             raise ValueError(f"energy must be above 0 and at most 1, not {self.energy}")
+        record_feature_names(self, [X])
         X = check_instances(X)
         scaler = StandardScaler().fit(X)
         self.mean_, self.scale_, self.n_features_in_ = scaler.mean_, scaler.scale_, X.shape[1]
@@ -89,6 +94,7 @@ class EnergyPCA(TransformerMixin, BaseEstimator):
             Their coordinates.
         """
         check_is_fitted(self)
+        check_feature_names(self, [X])
         X = check_instances(X, self.n_features_in_)
         return (X - self.mean_) / self.scale_ @ self.components_.T
 
@@ -115,6 +121,8 @@ class TagCounts(TransformerMixin, BaseEstimator):
     >>> counter.vocabulary_, counter.transform([["beaches", "Beach", "cat"]])
     (['dog', 'beach'], array([[0., 2.]]))
     """
+
+    _stored: ClassVar = {"vocabulary_": [str]}
 
     def __init__(self, n_words: int = 200) -> None:
         self.n_words = n_words
@@ -191,6 +199,8 @@ class PhotoTagFeatures(TransformerMixin, BaseEstimator):
            [ 0.14,  1.  ,  1.  ]])
     """
 
+    _stored: ClassVar = {"pca_": EnergyPCA, "counter_": TagCounts}
+
     def __init__(self, visual_weight: float = 0.1, energy: float = 0.9, n_words: int = 200) -> None:
         self.visual_weight = visual_weight
         self.energy = energy
@@ -247,6 +257,5 @@ def words_of(tag: str) -> tuple[str, ...]:
     """Return the dictionary forms of a tag's words, without stop words."""
     text = re.sub(r"['’]s\b", "", unicodedata.normalize("NFKC", tag).casefold())
     words = (word for word in re.split(r"[\s!-/:-@\[-`{-~]+", text) if word)  # ASCII punctuation
-    return tuple(
-        simplemma.lemmatize(word, "en").casefold() for word in words if word not in _STOP_WORDS
-    )
+    lemmatize = require("simplemma", "images").lemmatize
+    return tuple(lemmatize(word, "en").casefold() for word in words if word not in STOP_WORDS)

@@ -60,6 +60,7 @@ class VisualWords(PhotoExtractor):
         **PhotoExtractor._parameter_constraints,
         "n_words": [Interval(Integral, 1, None, closed="left")],
     }
+    _stored: ClassVar = {"codebooks_": "4 n_words 128"}
 
     def __init__(
         self,

@@ -1,18 +1,17 @@
-"""Tags of photos, from a table or from the keywords that the photos carry."""
+"""Tags of photos, from a table or from the folders that hold the photos."""
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import product
+from os.path import commonprefix
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import NamedTuple
 
-from PIL import ExifTags, IptcImagePlugin
-
-from akt_pmil.features._photo import open_photo
-from akt_pmil.io._table import PathLike, name_key, read_table
-from akt_pmil.retrieval._tag_key import tag_key
+from akt_pmil.io._table import PathLike, Table, _inert, name_key, read_table
+from akt_pmil.retrieval import split_tags
 
 # In order of preference, for a table that has several.
 _FILE_COLUMNS = (
@@ -22,33 +21,33 @@ _FILE_COLUMNS = (
     r"name|id",
 )
 _TAG_COLUMNS = (r"(image|photo|user)?(tag|keyword)(s|name|list)?\d*", r"(label|subject)s?\d*")
-_BETWEEN_TAGS = re.compile(r"[,;|\t\n，、]|(?:^|\s)#")
 _FILE_THEN_TAGS = re.compile(r"(.+?\.[A-Za-z]{3,4})[,;|](.*)", re.DOTALL)
-_IPTC_KEYWORDS = (2, 25)
+_SINGULAR_COLUMN = re.compile(r".*(tag|tagname|keyword|label)\d*")
 
 
-def split_tags(texts: Iterable[str]) -> list[str]:
-    """Cut lists of tags apart, keeping the order and the first spelling of each tag."""
-    tags: dict[str, str] = {}
-    for text in texts:
-        for part in _BETWEEN_TAGS.split(text):
-            tag = " ".join(part.split()).strip("[]'\" ")
-            if key := tag_key(tag):
-                tags.setdefault(key, tag)
-    return list(tags.values())
+class TagTable(NamedTuple):
+    """The tags of each photo, and a sentence for each row that names no single photo.
+
+    ``has_spaced_lists`` says that each photo's one tag is probably several, with spaces between.
+    """
+
+    tags: list[list[str]]
+    problems: list[str]
+    has_spaced_lists: bool
 
 
-def read_tag_table(
-    path: PathLike, folder: Path, photos: Sequence[Path]
-) -> tuple[list[list[str]], list[str]]:
-    """Return the tags of each photo, and a sentence for each row that names no single photo."""
-    finder = _PhotoFinder(folder, photos)
-    cells: list[list[str]] = [[] for _ in photos]
+def read_tag_table(path: PathLike, folder: Path, names: Sequence[str]) -> TagTable:
+    """Read the tags of the photos that have these names inside the folder."""
+    table = read_table(
+        path, lambda keys: bool(_columns(keys, _FILE_COLUMNS) and _columns(keys, _TAG_COLUMNS))
+    )
+    finder = _PhotoFinder(folder, names)
+    cells: list[list[str]] = [[] for _ in names]
     problems = []
-    for line, name, tags in _tag_rows(path):
+    for line, name, own in _tag_rows(table, path):
         found = finder.find(name)
         if len(found) == 1:
-            cells[found[0]] += tags
+            cells[found[0]] += own
         elif found:
             problems.append(f"line {line}: {name} could be {len(found)} photos; give its path")
         else:
@@ -59,7 +58,31 @@ def read_tag_table(
             f"{path} tags none of the photos{example}: it needs the columns file and tags, with "
             "files named as they are inside the photo folder"
         )
-    return [split_tags(own) for own in cells], problems
+    tags = [split_tags(own) for own in cells]
+    return TagTable(tags, problems, _has_spaced_lists(table, tags))
+
+
+def _has_spaced_lists(table: Table, tags: list[list[str]]) -> bool:
+    """Tell "sky sea sand" from "golden retriever": names recur, and lists seldom do."""
+    keys = map(name_key, table.header.cells if table.header else ())
+    if max(map(len, tags)) > 1 or any(map(_SINGULAR_COLUMN.fullmatch, keys)):
+        return False
+    counts = Counter(own[0] for own in tags if own and " " in own[0]).values()
+    return 4 * sum(count for count in counts if count < 5) > sum(counts)
+
+
+def folder_tags(names: Sequence[str]) -> list[list[str]]:
+    """Tag each photo with its outermost folder, below any that hold all the photos."""
+    folders = [name.split("/")[:-1] for name in names]
+    depth = len(commonprefix(folders))
+    # A folder names one class, so marks that would separate tags become spaces.
+    tags = [" ".join(split_tags(own[depth : depth + 1])) for own in folders]
+    return [[tag] if tag else [] for tag in tags]
+
+
+def table_name(name: str) -> str:
+    """Write a photo's name so that a table gives it back, and a spreadsheet does not run it."""
+    return _inert(f"./{name}" if name[0].isspace() or name[0] in "'#%" else name)
 
 
 def _columns(keys: list[str], patterns: Sequence[str]) -> list[int]:
@@ -69,10 +92,7 @@ def _columns(keys: list[str], patterns: Sequence[str]) -> list[int]:
     return []
 
 
-def _tag_rows(path: PathLike) -> Iterator[tuple[int, str, list[str]]]:
-    table = read_table(
-        path, lambda keys: bool(_columns(keys, _FILE_COLUMNS) and _columns(keys, _TAG_COLUMNS))
-    )
+def _tag_rows(table: Table, path: PathLike) -> Iterator[tuple[int, str, list[str]]]:
     if table.header is None:
         for line, (name, *tags) in table.rows:
             # With no header, the mark between tags can pass for the one between columns.
@@ -88,7 +108,8 @@ def _tag_rows(path: PathLike) -> Iterator[tuple[int, str, list[str]]]:
                 f"{path}, line {line}: the row has {len(cells)} cells and the header "
                 f"{len(keys)}; put quotation marks around a list of tags"
             )
-        if [name_key(cell) for cell in cells] != keys:  # Joined tables repeat their header.
+        is_repeated_header = name_key(cells[0]) == keys[0] and [*map(name_key, cells)] == keys
+        if not is_repeated_header:  # Joined tables have those.
             padded = cells + [""] * len(keys)
             tags = [padded[column] for column in tag_columns] + cells[len(keys) :]
             yield line, padded[file_column], [tag for tag in tags if tag]
@@ -97,17 +118,36 @@ def _tag_rows(path: PathLike) -> Iterator[tuple[int, str, list[str]]]:
 class _PhotoFinder:
     """Finds the photos that a table's row may mean, from the exact path down to a bare name."""
 
-    def __init__(self, folder: Path, photos: Sequence[Path]) -> None:
-        self.paths = [_parts(photo.relative_to(folder).as_posix()) for photo in photos]
-        self.subfolders = {part.casefold() for parts in self.paths for part in parts[:-1]}
-        self.by_ending: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    def __init__(self, folder: Path, names: Sequence[str]) -> None:
+        self.names = names
+        self.root = _parts(folder.resolve().as_posix())[-1].casefold()
+        self.exact = {table_name(name): index for index, name in enumerate(names)}
+
+    # Most tables give exact names, and never need the three that follow.
+    @cached_property
+    def paths(self) -> list[tuple[str, ...]]:
+        return [_parts(name) for name in self.names]
+
+    @cached_property
+    def subfolders(self) -> set[str]:
+        return {part.casefold() for parts in self.paths for part in parts[:-1]}
+
+    @cached_property
+    def by_ending(self) -> dict[tuple[str, ...], list[int]]:
+        photos = defaultdict(list)
         for index, parts in enumerate(self.paths):
             *folders, name = (part.casefold() for part in parts)
             for start, last in product(range(len(parts)), {name, PurePosixPath(name).stem}):
-                self.by_ending[*folders[start:], last].append(index)
-        self.root = _parts(folder.resolve().as_posix())[-1].casefold()
+                photos[*folders[start:], last].append(index)
+        return photos
 
     def find(self, name: str) -> list[int]:
+        if name in self.exact:
+            return [self.exact[name]]
+        # An apostrophe may have been put before a name to keep it from being a formula.
+        return self._search(name) or self._search(re.sub(r"(^|[;\t\n])'", r"\1", name))
+
+    def _search(self, name: str) -> list[int]:
         parts = _parts(name)
         folded = tuple(part.casefold() for part in parts)
         for start in range(len(parts)):
@@ -124,29 +164,3 @@ class _PhotoFinder:
 
 def _parts(name: str) -> tuple[str, ...]:
     return PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/")).parts
-
-
-def read_keywords(photo: Path) -> list[str]:
-    """Return a photo's XMP keywords, or else its IPTC ones, or else those that Windows writes."""
-    with open_photo(photo) as image:
-        if subjects := list(_xmp_subjects(image.getxmp())):
-            return split_tags(subjects)
-        if iptc := (IptcImagePlugin.getiptcinfo(image) or {}).get(_IPTC_KEYWORDS):
-            words = iptc if isinstance(iptc, list) else [iptc]
-            return split_tags(word.decode(errors="replace") for word in words if word)
-        if image.format == "PNG" and "exif" not in image.info:
-            return []  # To look further, Pillow would decode the whole picture.
-        windows = bytes(image.getexif().get(ExifTags.Base.XPKeywords, b""))
-        return split_tags([windows.decode("utf-16-le", errors="replace").rstrip("\0")])
-
-
-def _xmp_subjects(node: Any, is_subject: bool = False) -> Iterator[str]:
-    if isinstance(node, dict):
-        for name, child in node.items():
-            if name != "lang":
-                yield from _xmp_subjects(child, is_subject or name == "subject")
-    elif isinstance(node, list):
-        for child in node:
-            yield from _xmp_subjects(child, is_subject)
-    elif is_subject and node:
-        yield node
