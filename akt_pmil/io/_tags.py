@@ -74,7 +74,7 @@ def _has_spaced_lists(table: Table, tags: list[list[str]]) -> bool:
 def folder_tags(names: Sequence[str]) -> list[list[str]]:
     """Tag each photo with its outermost folder, below any that hold all the photos."""
     folders = [name.split("/")[:-1] for name in names]
-    depth = len(commonprefix(folders))
+    depth = len(commonprefix(folders))  # noqa: RUF071  # Of lists, so folder by folder.
     # A folder names one class, so marks that would separate tags become spaces.
     tags = [" ".join(split_tags(own[depth : depth + 1])) for own in folders]
     return [[tag] if tag else [] for tag in tags]
