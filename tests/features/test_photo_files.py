@@ -1,9 +1,12 @@
+import hashlib
 import os
 import struct
 import tracemalloc
 import zlib
 
+import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 from skimage import data
@@ -47,6 +50,24 @@ def test_every_colour_mode_gives_the_same_picture(tmp_path, name, image, like):
     assert difference(load_photo(tmp_path / name), load_photo(np.asarray(like))) < 3
 
 
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("name", ["deep.tif", "deep.png"])
+@pytest.mark.parametrize("image", [GREY, COFFEE], ids=["grey", "colour"])
+def test_values_that_do_not_fill_16_bits_are_visible(tmp_path, bits, name, image):
+    pixels = np.asarray(image.resize((96, 64)))
+    deep = pixels.astype(np.uint16) << (bits - 8)
+    cv2.imwrite(str(tmp_path / name), deep[..., ::-1] if deep.ndim == 3 else deep)
+    np.testing.assert_array_equal(load_photo(tmp_path / name), load_photo(pixels))
+
+
+def test_an_iphones_heic_is_read_upright(tmp_path):
+    exif, small = Image.Exif(), COFFEE.resize((192, 128))
+    exif[0x0112] = 6
+    turned = pillow_heif.from_pillow(small.transpose(Image.Transpose.ROTATE_90))
+    turned.save(tmp_path / "IMG_1.HEIC", exif=exif.tobytes(), quality=90)
+    assert difference(load_photo(*find_photos(tmp_path)), np.asarray(small)) < 4
+
+
 def test_transparency_becomes_white(tmp_path):
     Image.new("RGBA", (9, 9), (255, 0, 0, 0)).save(tmp_path / "alpha.png")
     Image.new("P", (9, 9), 0).save(tmp_path / "palette.png", transparency=0)
@@ -77,11 +98,22 @@ def test_tiny_and_plain_photos_have_finite_features(shape, plain):
 
 
 def test_photos_are_found_at_any_depth_and_in_any_case(tmp_path):
-    names = ["a/b/Größe 猫.JPG", "a/c.Png", "d.jpeg"]
-    for name in [*names, "notes.txt", "._d.jpeg", ".thumbnails/e.jpg"]:
+    names = ["a/b/Größe 猫.JPG", "a/c.Png", "a.jpg", "d.jpeg"]
+    system = ["a/@eaDir/c.Png/SYNOPHOTO_THUMB_M.jpg", "#recycle/e.jpg", "$RECYCLE.BIN/e.jpg"]
+    for name in [*names, *system, "notes.txt", "._d.jpeg", ".thumbnails/e.jpg"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     assert find_photos(tmp_path) == [tmp_path / name for name in names]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_named_pipe_is_not_a_photo(tmp_path):
+    COFFEE.save(tmp_path / "a.jpg")
+    os.mkfifo(tmp_path / "b.png")
+    (tmp_path / "link.png").symlink_to("b.png")
+    assert find_photos(tmp_path) == [tmp_path / "a.jpg"]
+    with pytest.raises(ValueError, match="is not a file"):
+        GlobalFeatures().transform([tmp_path / "b.png"])
 
 
 def test_damaged_photos_and_bombs_are_named(tmp_path):
@@ -137,6 +169,27 @@ def test_the_cache_is_used_until_the_photo_changes(tmp_path, cache):
     assert photo.stat().st_size == before.st_size
     turned = GlobalFeatures().transform([np.asarray(COFFEE.rotate(180))])
     assert (GlobalFeatures().transform([photo]) == turned).all()
+
+
+@pytest.mark.parametrize(("name", "image"), [("a.png", GREY), ("a.jpg", GREY), ("deep.png", None)])
+def test_the_first_releases_cache_is_read_unless_it_may_be_too_dark(tmp_path, cache, name, image):
+    photo = tmp_path / name
+    (image or Image.fromarray(DEEP >> 4)).save(photo)
+    status = photo.stat()
+    state = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    key = hashlib.sha256(repr(("GlobalFeatures 192", str(photo.resolve()), *state)).encode())
+    entry = cache / "features-v1" / key.hexdigest()[:2] / f"{key.hexdigest()[2:32]}.npy"
+    entry.parent.mkdir(parents=True)
+    np.save(entry, np.ones(426, np.float32))
+    assert (GlobalFeatures().transform([photo]) == 1).all() == bool(image)
+
+
+def test_a_cache_that_cannot_be_written_gives_one_warning(tmp_path, cache):
+    cache.write_text("a file in the way")
+    COFFEE.save(tmp_path / "a.jpg")
+    with pytest.warns(UserWarning, match="AKT_PMIL_CACHE") as warnings:
+        assert GlobalFeatures().transform([tmp_path / "a.jpg"] * 3).shape == (3, 426)
+    assert len(warnings) == 1
 
 
 def test_workers_keep_the_order_with_a_partly_filled_cache(tmp_path):

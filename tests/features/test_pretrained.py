@@ -19,7 +19,6 @@ def test_a_missing_extra_is_named(monkeypatch):
         PretrainedFeatures().transform([data.coffee()])
 
 
-@pytest.mark.slow
 def test_dinov2_agrees_with_its_own_processor(transformers):
     photo = np.asarray(Image.fromarray(data.astronaut()).resize((448, 448)))
     name = "facebook/dinov2-small"
@@ -30,9 +29,40 @@ def test_dinov2_agrees_with_its_own_processor(transformers):
     np.testing.assert_allclose(PretrainedFeatures().transform([photo])[0], states[0], atol=0.1)
     cells = states[1:].reshape(4, 4, 4, 4, 384).mean(dim=(1, 3)).reshape(16, 384)
     np.testing.assert_allclose(PretrainedFeatures(grid=4).transform([photo])[0], cells, atol=0.1)
+    (both,) = PretrainedFeatures(pooling="class+mean").transform([photo])
+    np.testing.assert_allclose(both, np.hstack([states[0], cells.mean(dim=0)]), atol=0.1)
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("transformers")
+def test_a_batch_gives_each_photo_its_own_vector(tmp_path):
+    photos = [data.coffee(), tmp_path / "gone.jpg", data.camera(), data.chelsea()]
+    network = PretrainedFeatures(size=56)
+    vectors, skipped = network.transform_readable(photos)
+    assert list(skipped) == [1]
+    alone = [network.transform([photos[row]])[0] for row in (0, 2, 3)]
+    np.testing.assert_allclose(vectors, alone, atol=1e-3)
+
+
+def test_siglip_agrees_with_its_own_processor(transformers):
+    photo, texts = np.asarray(Image.fromarray(data.chelsea()).resize((448, 448))), ["A cat", "sky"]
+    name = "google/siglip-base-patch16-224"
+    inputs = transformers.AutoProcessor.from_pretrained(name)(
+        images=photo, text=texts, padding="max_length", return_tensors="pt"
+    )
+    output = transformers.AutoModel.from_pretrained(name).requires_grad_(False)(**inputs)
+    network = PretrainedFeatures(name, pooling="text")
+    np.testing.assert_allclose(network.transform([photo]), output.image_embeds, atol=0.01)
+    np.testing.assert_allclose(network.transform_text(texts), output.text_embeds, atol=1e-4)
+
+
+@pytest.mark.usefixtures("transformers")
+def test_what_a_network_cannot_do_is_named():
+    with pytest.raises(ValueError, match="dinov2-small has no text half"):
+        PretrainedFeatures(pooling="text").transform([data.coffee()])
+    with pytest.raises(ValueError, match="choose one"):
+        PretrainedFeatures(grid=2, pooling="class+mean").transform([data.coffee()])
+
+
 @pytest.mark.usefixtures("transformers")
 def test_the_cell_most_like_a_cat_is_where_the_cat_is():
     collage = np.repeat(data.grass()[..., None], 3, axis=2)
@@ -42,7 +72,6 @@ def test_the_cell_most_like_a_cat_is_where_the_cat_is():
     assert (bag @ cat.mean(axis=0)).argmax() == cells.regions(collage)[10, -10]
 
 
-@pytest.mark.slow
 def test_a_folder_holds_a_convolutional_model_and_changes_to_it_are_noticed(transformers, tmp_path):
     Image.fromarray(data.coffee()).save(tmp_path / "photo.jpg")
     config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1])

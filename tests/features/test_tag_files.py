@@ -1,18 +1,19 @@
+import os
 import struct
 
 import pytest
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
-from akt_pmil.cli._search import _read_tags
-from akt_pmil.io._tags import read_keywords, read_tag_table
+from akt_pmil.io._keywords import find_sidecars, read_keywords
+from akt_pmil.io._tags import folder_tags, read_tag_table
 
 EXPECTED = [["sky", "New York"], ["café"], []]
 
 
 def read(folder, text, names=("a.jpg", "trip/é.JPG", "c.png")):
     (folder / "tags.csv").write_text(text, "utf-8")
-    photos = [folder / "photos" / name for name in names]
-    return read_tag_table(folder / "tags.csv", folder / "photos", photos)
+    return read_tag_table(folder / "tags.csv", folder / "photos", names)
 
 
 @pytest.mark.parametrize(
@@ -29,13 +30,13 @@ def read(folder, text, names=("a.jpg", "trip/é.JPG", "c.png")):
     ],
 )
 def test_untidy_tables_give_the_same_tags(tmp_path, text):
-    assert read(tmp_path, text) == (EXPECTED, [])
+    assert read(tmp_path, text)[:2] == (EXPECTED, [])
 
 
 def test_names_that_could_be_several_photos_are_not_guessed(tmp_path):
     names = ["a.jpg", "A.jpg", "x/a.jpg", "x/b.jpg", "y/b.jpg"]
     text = "file,tags\na.jpg,one\nA.jpg,two\nx/a.jpg,three\nb.jpg,four\nz/b.jpg,five\n"
-    assert read(tmp_path, text, names) == (
+    assert read(tmp_path, text, names)[:2] == (
         [["one"], ["two"], ["three"], [], []],
         [
             "line 5: b.jpg could be 2 photos; give its path",
@@ -45,7 +46,7 @@ def test_names_that_could_be_several_photos_are_not_guessed(tmp_path):
 
 
 def test_a_missing_photo_does_not_tag_its_namesake(tmp_path):
-    tags, problems = read(tmp_path, "file,tags\na.jpg,sky\ntrip/a.jpg,sea\n")
+    tags, problems, _ = read(tmp_path, "file,tags\na.jpg,sky\ntrip/a.jpg,sea\n")
     assert tags[0] == ["sky"]
     assert problems == ["line 3: trip/a.jpg is not among the photos"]
 
@@ -63,36 +64,95 @@ def test_unusable_tables_name_the_cause(tmp_path, text, message):
         read(tmp_path, text)
 
 
-XMP = """<x:xmpmeta xmlns:x="adobe:ns:meta/">
-<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
-<rdf:Description xmlns:dc="http://purl.org/dc/elements/1.1/" dc:format="image/jpeg">
-<dc:subject><rdf:Bag><rdf:li>sky</rdf:li><rdf:li xml:lang="fr">café</rdf:li></rdf:Bag></dc:subject>
-</rdf:Description></rdf:RDF></x:xmpmeta>"""
+@pytest.mark.parametrize(
+    ("column", "cells", "expected"),
+    [
+        ("tags", ["sky sea", "sky sand", "dog"], True),
+        ("tag", ["golden retriever", "fox terrier", "pug"], False),
+        ("tags", ["golden retriever"] * 5 + ["pug"], False),
+        ("tags", ["New York|sky", "sky sand"], False),
+    ],
+)
+def test_spaces_separate_tags_unless_they_lie_inside_names(tmp_path, column, cells, expected):
+    names = [f"{index}.jpg" for index in range(len(cells))]
+    rows = [f"{name},{cell}" for name, cell in zip(names, cells, strict=True)]
+    assert read(tmp_path, "\n".join([f"file,{column}", *rows]), names).has_spaced_lists == expected
 
 
-def iptc_segment(words):
+def test_a_folder_is_one_tag():
+    names = ["train/cat/old/1.jpg", "train/tench, Tinca/2.jpg", "train/3.jpg"]
+    assert folder_tags(names) == [["cat"], ["tench Tinca"], []]
+
+
+def xmp(field, *keywords):
+    items = "".join(f'<rdf:li xml:lang="fr">{keyword}</rdf:li>' for keyword in keywords)
+    return f"""<x:xmpmeta xmlns:x="adobe:ns:meta/">
+    <rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
+    <rdf:Description xmlns:dc="http://purl.org/dc/elements/1.1/" dc:format="image/jpeg"
+      xmlns:lr="http://ns.adobe.com/lightroom/1.0/" xmlns:digiKam="http://www.digikam.org/ns/1.0/">
+    <{field}> <rdf:Bag>{items}</rdf:Bag> </{field}>
+    </rdf:Description></rdf:RDF></x:xmpmeta>""".encode()
+
+
+def iptc_resource(words):
     records = b"".join(b"\x1c\x02\x19" + struct.pack(">H", len(word)) + word for word in words)
-    body = b"Photoshop 3.0\x008BIM\x04\x04\0\0" + struct.pack(">I", len(records)) + records
+    return b"8BIM\x04\x04\0\0" + struct.pack(">I", len(records)) + records
+
+
+def iptc_segment(*words):
+    body = b"Photoshop 3.0\0" + iptc_resource(words)
     return b"\xff\xed" + struct.pack(">H", len(body) + 2) + body
 
 
+def save(path, **metadata):
+    Image.new("RGB", (64, 64)).save(path, **metadata)
+    return path
+
+
 def test_embedded_keywords(tmp_path):
-    windows = Image.Exif()
+    pytest.importorskip("pillow_heif").register_heif_opener()
+    windows, png = Image.Exif(), PngInfo()
     windows[0x9C9E] = "sky;café\0".encode("utf-16-le")
+    resource = iptc_resource([b"sky", b"caf\xe9"])
+    png.add_text("Raw profile type iptc", f"\nIPTC profile\n{len(resource):8}\n{resource.hex()}\n")
     for name, metadata in {
-        "xmp.jpg": {"xmp": XMP.encode()},
-        "xmp.webp": {"xmp": XMP.encode()},
-        "iptc.jpg": {"extra": iptc_segment([b"sky", "café".encode()])},
+        "xmp.jpg": {"xmp": xmp("dc:subject", "sky", "café")},
+        "xmp.webp": {"xmp": xmp("dc:subject", "sky", "café")},
+        "xmp.heic": {"xmp": xmp("dc:subject", "sky", "café")},
+        "lightroom.jpg": {"xmp": xmp("lr:hierarchicalSubject", "sky|café")},
+        "darktable.jpg": {"xmp": xmp("lr:hierarchicalSubject", "sky", "café", "darktable|changed")},
+        "digikam.jpg": {"xmp": xmp("digiKam:TagsList", "sky/café")},
+        "iptc.jpg": {"extra": iptc_segment(b"sky", "café".encode())},
+        "iptc.png": {"pnginfo": png},
         "windows.jpg": {"exif": windows},
         "none.png": {},
         "none.tif": {},
     }.items():
-        Image.new("RGB", (8, 8)).save(tmp_path / name, **metadata)
-        assert read_keywords(tmp_path / name) == (["sky", "café"] if metadata else []), name
+        expected = ["sky", "café"] if metadata else []
+        assert read_keywords(save(tmp_path / name, **metadata)) == (expected, []), name
 
 
-def test_keywords_that_are_not_utf8_are_reported(tmp_path):
-    photo = tmp_path / "old.jpg"
-    Image.new("RGB", (8, 8)).save(photo, extra=iptc_segment([b"sky", "café".encode("latin-1")]))
-    with pytest.warns(UserWarning, match=r"old\.jpg has keywords that are not UTF-8"):
-        assert _read_tags(tmp_path, [photo], None)[0][0] == "sky"
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_iptc_keywords_keep_their_accents(tmp_path, encoding):
+    words = ["café", "cafè", "Œuvre", "€", "Größe"]
+    segment = iptc_segment(*(word.encode(encoding) for word in words))
+    assert read_keywords(save(tmp_path / "a.jpg", extra=segment)) == (words, [])
+
+
+@pytest.mark.parametrize("name", ["1.jpg.xmp", "1.xmp", "1.JPG.XMP"])
+def test_a_sidecar_adds_to_the_photos_own_keywords(tmp_path, name):
+    photos = [save(tmp_path / "1.jpg", extra=iptc_segment(b"sky")), save(tmp_path / "2.jpg")]
+    (tmp_path / name).write_bytes(xmp("lr:hierarchicalSubject", "Places|lake"))
+    if hasattr(os, "mkfifo"):
+        os.mkfifo(tmp_path / "2.xmp")
+    found = map(read_keywords, photos, find_sidecars(photos))
+    assert list(found) == [(["Places", "lake", "sky"], []), ([], [])]
+
+
+def test_damaged_keywords_are_reported_and_the_rest_are_read(tmp_path):
+    broken = xmp("dc:subject", "lost")[:-30]
+    photo = save(tmp_path / "1.jpg", xmp=broken, extra=iptc_segment(b"sky"))
+    (tmp_path / "1.xmp").write_bytes(broken)
+    keywords, (sidecar, embedded) = read_keywords(photo, [tmp_path / "1.xmp"])
+    assert keywords == ["sky"]
+    assert "1.xmp cannot be read" in sidecar and f"the XMP in {photo} cannot be read" in embedded

@@ -1,0 +1,157 @@
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from akt_pmil.cli import _doubts
+from akt_pmil.cli._collection import Collection
+from akt_pmil.io import write_csv
+
+MARKUP = "</script><img src=x onerror=document.title=1>"
+FORMULA = '=HYPERLINK("x")&"!"&A1'
+# What the photos of each colour are called in the tags file.
+TAGS = {"red": FORMULA, "green": MARKUP, "blue": "Deep Blue"}
+ODD_NAMES = ["=1+1.png", "'=1+1.png", " a;@b.png", '#"c",d.png', "<b>é\n.png", "back\\slash.png"]
+
+
+@pytest.fixture
+def misfiled(run, album):
+    """The album, with one photo of each colour in the wrong folder."""
+    shutil.copytree(album, "photos")
+    moves = {"red/00.png": "green", "green/30.png": "blue", "blue/60.png": "red"}
+    for name, folder in moves.items():
+        shutil.move(f"photos/{name}", f"photos/{folder}")
+    return [(f"{folder}/{Path(name).name}", name.split("/")[0]) for name, folder in moves.items()]
+
+
+@pytest.fixture
+def tags(run, album):
+    """Write tags.csv, in which 00.png has a wrong tag and 30.png lacks one, and return its tags."""
+    shutil.copytree(album, "photos")
+    tags = {
+        f"{path.parent.name}/{path.name}": [TAGS[path.parent.name], f"roll {path.stem}"]
+        for path in sorted(album.glob("*/*"))
+    }
+    tags["red/00.png"] = ["z", "deep-blue", FORMULA, "a"]
+    tags["green/30.png"] = []
+    for name in ODD_NAMES:
+        shutil.copy(album / "red/01.png", Path("photos", name))
+        tags[name] = [FORMULA, f"@{len(tags)}"]
+    Path("photos/broken.jpg").write_text("not a photo")
+    tags["broken.jpg"] = ["kept"]
+    rows = [(name if name == "back\\slash.png" else f"./{name}", tags[name]) for name in tags]
+    write_csv("tags.csv", ["file", "tags"], [(name, ", ".join(own)) for name, own in rows])
+    return tags
+
+
+def read_back(table):
+    collection = Collection(Path("photos"), Path(table), by_folder=False)
+    _doubts.read_tags_to_check(collection)
+    return dict(zip(collection.names, collection.tags, strict=True))
+
+
+def download(page):
+    with page.expect_download() as started:
+        page.click("#download")
+    started.value.save_as("corrected.csv")
+    return read_back("corrected.csv")
+
+
+def formulas(table):
+    with Path(table).open(encoding="utf-8", newline="") as file:
+        return [cell for row in csv.reader(file) for cell in row if cell.strip()[:1] in set("=+-@")]
+
+
+def test_a_folder_per_class_is_audited_and_nothing_is_changed(run, misfiled):
+    before = {path: path.read_bytes() for path in Path("photos").glob("*/*")}
+    run("audit", "photos")
+    table = pd.read_csv("audit.csv")
+    assert list(table) == ["file", "tag", "tagged", "doubt"] and len(table) == 90 * 3
+    assert table.doubt.is_monotonic_decreasing and table.doubt.between(0, 1).all()
+    assert (table.tagged == (table.file.str.split("/").str[0] == table.tag)).all()
+    suggested = table[table.doubt > 0.5]
+    assert set(suggested.query("tagged == 1").file) == {name for name, _ in misfiled}
+    assert set(suggested.query("tagged == 0")[["file", "tag"]].itertuples(False)) == set(misfiled)
+    assert before == {path: path.read_bytes() for path in Path("photos").glob("*/*")}
+
+
+def test_keywords_come_before_folders(run, misfiled):
+    for path in sorted(Path("photos/red").iterdir()):
+        path.with_suffix(".xmp").write_text("<a><subject>warm</subject></a>")
+    assert "add --folders" in run("audit", "photos", "--csv", "keywords.csv")
+    run("audit", "photos", "--folders", "--csv", "folders.csv")
+    assert set(pd.read_csv("keywords.csv").tag) == {"warm"}
+    assert set(pd.read_csv("folders.csv").tag) == {"red", "green", "blue"}
+
+
+def test_spaces_separate_tags_if_nothing_else_does(run, album):
+    rows = [(path.name, f"{path.parent.name} n{path.stem}") for path in album.glob("*/*")]
+    write_csv("tags.csv", ["file", "tags"], rows)
+    assert "spaces are taken to separate" in run("audit", album, "--tags", "tags.csv")
+    assert set(pd.read_csv("audit.csv").tag) == {"red", "green", "blue"}
+
+
+def test_photos_without_tags_are_refused(run, album, tmp_path):
+    assert "nothing to check" in run("audit", album / "red", status=1)
+    assert "a subfolder for each class" in run("audit", album / "red", "--folders", status=1)
+    assert not list(tmp_path.iterdir())
+
+
+def test_of_very_many_pairs_the_tagged_and_the_likeliest_missing_are_listed(monkeypatch):
+    monkeypatch.setattr(_doubts, "MAX_MISSING", 2)
+    doubt, tagged = np.array([0.1, 0.9, 0.0, 0.3, 0.7, 0.2]), np.array([0, 0, 1, 0, 1, 0], bool)
+    assert _doubts._most_doubtful(doubt, tagged).tolist() == [1, 4, 3, 2]
+
+
+def test_accepted_suggestions_and_no_others_reach_the_download(run, tags, browse):
+    assert read_back("tags.csv") == tags
+    run("audit", "photos", "--tags", "tags.csv")
+    assert not formulas("audit.csv")
+    page = browse("audit.html")
+    assert page.title() == "photos: tag audit"
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth == 48)")
+    assert download(page) == tags
+
+    page.select_option("#tag", MARKUP)
+    assert page.locator(".change").all_inner_texts() == [f"Add “{MARKUP}”"]
+    page.click("button[value=accept]")
+    page.select_option("#tag", "Deep Blue")
+    assert page.locator(".name").all_inner_texts() == ["red/00.png"]
+    page.keyboard.press("r")
+    tags["green/30.png"] = [MARKUP]
+    assert download(page) == tags
+
+    page.reload()
+    assert page.inner_text("#progress").startswith("1 accepted, 1 rejected")
+    page.select_option("#show", "reject")
+    page.keyboard.press("a")
+    tags["red/00.png"] = ["z", FORMULA, "a"]
+    assert download(page) == tags
+    assert not formulas("corrected.csv")
+    assert "corrected.csv" not in run("search", "photos", "deep blue", "--tags", "corrected.csv")
+
+
+def test_the_keyboard_alone_reviews_a_gallery_and_others_keep_their_own(run, misfiled, browse):
+    run("audit", "photos")
+    run("audit", "photos", "--top", "3", "--html", "few.html")
+    page = browse("audit.html")
+    for key in "a", "ArrowRight", "R", "r", "u", "Control+a":
+        page.keyboard.press(key)
+    choices = "[...document.querySelectorAll('figure')].map(card => card.dataset.choice)"
+    assert page.evaluate(choices) == ["accept", None, "reject", None, None, None]
+    assert browse("audit.html").evaluate(choices) == page.evaluate(choices)
+
+    few = browse("few.html")
+    assert few.evaluate(choices) == [None] * 3
+    assert few.locator("option").all_inner_texts()[1:4] == ["blue (1)", "green (1)", "red (1)"]
+
+
+def test_classes_with_spaces_stay_whole_in_the_download(run, misfiled, browse):
+    for path in Path("photos/red").glob("1*"):  # Rare names, which would pass for lists of tags.
+        Path("photos", f"kind {path.stem}").mkdir()
+        shutil.move(path, f"photos/kind {path.stem}")
+    run("audit", "photos")
+    assert all(own == [name.split("/")[0]] for name, own in download(browse("audit.html")).items())
