@@ -5,6 +5,8 @@ from . import io as io
 from . import metrics as metrics
 from . import retrieval as retrieval
 from . import transfer as transfer
+from .auto import AutoMIL as AutoMIL
+from .auto import AutoMILRegressor as AutoMILRegressor
 from .bags import BagData as BagData
 from .io import load_model as load_model
 from .io import read_bags as read_bags

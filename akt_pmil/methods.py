@@ -43,6 +43,8 @@ class Method:
 
 
 _TABLE = [
+    Method("AutoMIL", "AutoMIL", ("vermilion", "*", "-")),
+    Method("AutoMILRegressor", "AutoMILRegressor", kind="regressor"),
     Method("AKT-MIL", "AKTMIL", ("vermilion", "o", "-")),
     Method("MIL-CPB", "MILCPB", ("orange", "s", "-")),
     Method("PMIL-CPB", "PMILCPB", ("vermilion", "o", "-"), "ranker"),
