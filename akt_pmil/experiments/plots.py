@@ -56,7 +56,7 @@ plt.rcParams.update(
         "axes.spines.top": False,
         "axes.titlesize": "medium",
         "figure.constrained_layout.use": True,
-        "figure.figsize": (7, 4),
+        "figure.figsize": (5.4, 3.6),
         "font.size": 11,
         "grid.color": "#E8E8E8",
         "image.cmap": "cividis",

@@ -102,7 +102,7 @@ def flowchart(
 ) -> Figure:
     """Draw boxes, each ``(column, row, text, colour)``, and arrows between them by name."""
     n_columns, n_rows = 1 + np.max([box[:2] for box in boxes.values()], axis=0)
-    figure, ax = plt.subplots(figsize=(7.5, 1.25 * n_rows))
+    figure, ax = plt.subplots(figsize=(6.4, 1.15 * n_rows))
     ax.set(xlim=(-0.5, n_columns - 0.5), ylim=(n_rows - 0.5, -0.5))
     ax.axis("off")
     patches = {name: _box(ax, *box) for name, box in boxes.items()}
