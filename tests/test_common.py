@@ -22,13 +22,13 @@ from sklearn.utils import estimator_checks
 from sklearn.utils.validation import has_fit_parameter
 
 import akt_pmil
-from akt_pmil import BagScaler, baselines, load_model, preprocessing, save_model, transfer
+from akt_pmil import BagScaler, auto, baselines, load_model, preprocessing, save_model, transfer
 from akt_pmil._base import BagClassifier
 from akt_pmil.datasets import make_bags, make_tagged, make_transfer_bags
 
 ESTIMATORS = {
     name: item
-    for module in (akt_pmil, baselines, preprocessing, transfer)
+    for module in (akt_pmil, auto, baselines, preprocessing, transfer)
     for name in module.__all__
     if inspect.isclass(item := getattr(module, name)) and issubclass(item, BaseEstimator)
     if not issubclass(item, Pipeline)
@@ -40,10 +40,12 @@ BAG_ESTIMATORS = [name for name, item in ESTIMATORS.items() if has_fit_parameter
 # Every exception to the contract: what is lacking, in which estimators, and why.
 EXCEPTIONS = {
     "sample_weight": {
+        "AutoMIL": "its views have no loss in common",
         "DKT": "a factorisation has no loss on a bag's label",
         "SchroffRanker": "it searches for its own costs",
     },
     "class_weight": {
+        "AutoMIL": "as for sample_weight",
         "DKT": "as for sample_weight",
         "SchroffRanker": "as for sample_weight",
         "OneVsRestTransfer": "its estimator has one",
@@ -66,14 +68,16 @@ EXCEPTIONS = {
     },
     "several_binary_problems": {"OneVsRestTransfer": "each class has its own sources"},
     "any_order": {
+        "AutoMIL": "its random folds and trees go by position",
         "DKT": "its random start has a row for each feature",
         "ISMIL": "it swaps prototypes bag by bag",
         "MMMIL": "its random start has a column for each positive bag",
         "SchroffRanker": "its random folds go by position",
     },
-    "warning_on_scale": {},
-    "warning_on_one_class": {},
-    "memory_refusal": dict.fromkeys(["AKTMIL", "DKT", "MILEAGE", "MITL"], "it is linear"),
+    "warning_on_scale": {"AutoMIL": "it scales the features itself"},
+    "memory_refusal": dict.fromkeys(
+        ["AKTMIL", "AutoMIL", "DKT", "MILEAGE", "MITL"], "it is linear"
+    ),
 }
 QUICK = {"SchroffRanker": {"Cs": (1, 10), "cost_ratios": (1,), "gamma_scales": (1,), "cv": 2}}
 
@@ -367,7 +371,7 @@ def test_badly_scaled_features_are_named_and_give_no_other_error(name):
             assert cause in message and "standardise the features" in message
 
 
-@each("warning_on_one_class")
+@each()
 def test_giving_every_training_bag_one_class_is_never_silent(name):
     recurring = np.random.default_rng(0).normal(size=(4, 3))
     for y in (Y, np.arange(30) > 5, np.arange(30) % 3):

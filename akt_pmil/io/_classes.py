@@ -36,7 +36,7 @@ def _is_storable(item: object) -> bool:
         and (
             hasattr(item, "_stored")
             or hasattr(item, "get_params")
-            or hasattr(item, "__dataclass_fields__")
+            or item.__name__ == "RidgeResult"
         )
     )
 

@@ -1,7 +1,9 @@
 """Saved models."""
 
+import importlib
 import json
 import pickle
+import pkgutil
 import tracemalloc
 import zipfile
 
@@ -53,6 +55,14 @@ def reloaded(model, path):
 
 def test_every_public_estimator_is_found_by_its_name():
     assert all(class_named(cls.__name__) is cls for cls in PUBLIC)
+
+
+def test_no_two_stored_classes_share_a_name():
+    for found in pkgutil.walk_packages(akt_pmil.__path__, "akt_pmil."):
+        if not found.name.startswith(("akt_pmil.experiments", "akt_pmil.__main__")):
+            for item in vars(importlib.import_module(found.name)).values():
+                if isinstance(item, type) and hasattr(item, "_stored"):
+                    assert class_named(item.__name__) is item
 
 
 @pytest.mark.parametrize("labels", LABELS)
