@@ -51,7 +51,9 @@ def _read(method: str, labels: Path) -> Row:
         data = read_bags(folder, labels=labels, group_column="case_id")
         return sum(bag.nbytes for bag in data.bags)
 
-    n_bytes, seconds = timed(ours if method == "read_bags" else bare_loop)
+    job = ours if method == "read_bags" else bare_loop
+    job()  # A virtual machine is slow to hand out memory for the first time.
+    n_bytes, seconds = timed(job)
     return {"method": method, "gb": n_bytes / 1e9, "seconds": seconds, "peak_gb": peak_gb()}
 
 
@@ -63,7 +65,8 @@ def slide_files() -> list[Row]:
             labels = write_slides(Path(folder), N_SLIDES, n_patches)
             pair = [in_new_process(_read, method, labels) for method in ("h5py loop", "read_bags")]
         for row in pair:
-            rows.append({"patches": n_patches, **row, "ratio": row["seconds"] / pair[0]["seconds"]})
+            full = {"patches": n_patches, **row, "ratio": row["seconds"] / pair[0]["seconds"]}
+            rows.append({k: round(x, 2) if isinstance(x, float) else x for k, x in full.items()})
     return rows
 
 

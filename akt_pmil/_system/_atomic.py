@@ -90,7 +90,7 @@ def _check_writable(target: Path, path: Path) -> None:
 
 def _append(scratch: Path, stream: Path | int) -> None:
     sys.stdout.flush()
-    with scratch.open("rb") as source, open(stream, "ab") as sink:
+    with scratch.open("rb") as source, open(stream, "ab") as sink:  # noqa: PTH123
         shutil.copyfileobj(source, sink)
 
 

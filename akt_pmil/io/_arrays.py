@@ -17,6 +17,7 @@ from akt_pmil.io._table import listing, name_key
 
 ARRAY_SUFFIXES = (".h5", ".hdf5", ".npz", ".npy", ".pt", ".pth")  # in order of preference
 _FEATURES = ("features", "feats", "feature", "embeddings", "embedding", "x", "data")
+_BAG_IDS = BAG_NAMES[0] | {"id", "ids", "slideid", "slideids"}
 _COORDS = ("coords", "coordinates", "coord")
 
 
@@ -172,7 +173,8 @@ def _find_bag(stored: Any) -> _Contents:
                 f"has no array called features, only {listing([*stored]) or 'nothing'}"
             )
         features = stored[names[(known or others)[0]]]
-        if any(np.unique(stored[names[key]]).size > 1 for key in BAG_NAMES[0] & set(names)):
+        ids = (np.asarray(stored[names[key]]) for key in _BAG_IDS.intersection(names))
+        if any(1 < np.unique(own).size < np.prod(np.shape(features)[:-1]) for own in ids):
             raise _LayoutError(
                 "holds several bags, which is not read: save a table, or a file a bag"
             )

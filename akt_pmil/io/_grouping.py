@@ -5,7 +5,6 @@ import numpy as np
 from akt_pmil.bags import Array, BagData, Bags
 from akt_pmil.io._columns import Columns
 from akt_pmil.io._labels import describe_bags, read_ids, read_labels
-from akt_pmil.io._labels import label_key as label_key
 from akt_pmil.io._leaks import choose_features, find_instance_columns, warn_of_text
 from akt_pmil.io._names import COORDINATE_NAMES
 from akt_pmil.io._options import ColumnOptions

@@ -7,7 +7,6 @@ from akt_pmil.io import _names as names
 from akt_pmil.io._columns import Columns
 from akt_pmil.io._layout import guess_layout, names_instances
 from akt_pmil.io._options import HOW_TO_NAME, ColumnOptions, locate
-from akt_pmil.io._options import Column as Column
 
 
 class Roles(NamedTuple):

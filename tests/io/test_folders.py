@@ -200,3 +200,9 @@ def test_files_may_differ_in_size_and_precision(tmp_path):
     for name, bag in zip("abcd", bags, strict=True):
         np.savez_compressed(tmp_path / name, bag)
     np.testing.assert_equal(read_bags(tmp_path).bags, bags)
+
+
+def test_several_bags_in_one_file_are_not_read_as_one(tmp_path):
+    np.savez(tmp_path / "a.npz", X=X, ids=[1, 1, 2, 2])
+    with pytest.raises(ValueError, match="holds several bags"):
+        read_bags(tmp_path / "a.npz")
