@@ -1,128 +1,121 @@
-"""Measure photo search on Corel-5k, and write the tables that the book's guide shows.
+"""Search and audit on Corel-5k with simulated noise. Pretrained features need the deep extra.
 
-    python benchmarks/photos.py [accuracy | speed]
-
-With no argument both parts run. Corel-5k is downloaded if need be. Accuracy needs the deep extra.
+The settings were chosen on the other photos of Corel-5k: see ``benchmarks/design``.
 """
 
-import argparse
-import os
-import shutil
-import subprocess
-import sys
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
+import warnings
+from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 from sklearn.metrics import average_precision_score
 
 from akt_pmil.bags import Array
-from akt_pmil.cli._query import match_query
-from akt_pmil.cli._ranking import describe, rank_photos
-from akt_pmil.datasets import load_corel5k
-from akt_pmil.features._pretrained import DEFAULT_MODEL
+from akt_pmil.datasets import Corel5k, load_corel5k
+from akt_pmil.retrieval import PhotoSearch
+from benchmarks.measure import Row
 
-OUT = Path(__file__).parents[1] / "book" / "benchmarks"
-N_PHOTOS, N_QUERIES, N_DRAWS = 1000, 10, 3
-WRONG, MISSING = 0.4, 0.5
-
-
-def noisy_tags(truth: Array, rng: np.random.Generator) -> Array:
-    """Drop half of the true tags, then add false ones until 40% of all are wrong."""
-    right = rng.permutation(np.flatnonzero(truth))[: round(truth.sum() * (1 - MISSING))]
-    wrong = rng.permutation(np.flatnonzero(~truth))[: round(len(right) * WRONG / (1 - WRONG))]
-    return np.isin(np.arange(len(truth)), [*right, *wrong])
+N_TEST_PHOTOS, N_QUERIES, N_DRAWS = 1000, 10, 3
+# The fraction of tags that are wrong, and the fraction of true tags that are missing.
+NOISE_LEVELS = [(0.0, 0.0), (0.1, 0.1), (0.15, 0.55), (0.4, 0.5)]
 
 
-def search_trials() -> Iterator[dict[str, object]]:
-    corel = load_corel5k(download=True)
-    # Search's settings were chosen on photos later in this permutation.
-    rows = np.random.default_rng(0).permutation(len(corel.paths))[:N_PHOTOS]
-    photos = [corel.paths[row] for row in rows]
-    features = {
-        "classical": describe(photos, None, jobs=-1)[0],
-        "pretrained": describe(photos, DEFAULT_MODEL, jobs=-1)[0],
+def corel_rows(corel: Corel5k) -> tuple[Array, Array]:
+    """Return the photos for testing, and those for choosing settings."""
+    order = np.random.default_rng(0).permutation(len(corel.paths))
+    return order[:N_TEST_PHOTOS], order[N_TEST_PHOTOS:]
+
+
+def both_features(paths: list) -> dict[str, Array]:
+    from akt_pmil.features import DEFAULT_MODEL, search_vectors
+
+    networks = {"classical": None, "DINOv2": DEFAULT_MODEL}
+    return {name: search_vectors(paths, network)[0] for name, network in networks.items()}
+
+
+def noisy_tags(truth: Array, wrong: float, missing: float, seed: int) -> Array:
+    """Drop true tags at random, then add false ones at random."""
+    rng = np.random.default_rng(seed)
+    n_wrong = truth.sum(axis=0) * (1 - missing) * wrong / (1 - wrong)
+    chance = np.where(truth, 1 - missing, n_wrong / (~truth).sum(axis=0))
+    return rng.random(truth.shape) < chance
+
+
+def flag_scores(is_wrong: Array, doubt: Array) -> Row:
+    """Score doubts by their order, by the set above one half, and by their level in that set."""
+    flagged, any_wrong = doubt > 0.5, is_wrong.any()
+    return {
+        "ap": average_precision_score(is_wrong, doubt) if any_wrong else np.nan,
+        "f1": f1(is_wrong, flagged) if any_wrong else np.nan,
+        "n_flagged": int(flagged.sum()),
+        "mean_doubt": doubt[flagged].mean() if flagged.any() else np.nan,
+        "truly_wrong": is_wrong[flagged].mean() if flagged.any() else np.nan,
     }
-    for column, draw in np.ndindex(N_QUERIES, N_DRAWS):
-        query, truth = corel.concepts[column], corel.truth[rows, column]
-        tagged = noisy_tags(truth, np.random.default_rng([column, draw]))
-        match = match_query(query, [[query] if has_tag else [] for has_tag in tagged])
-        rankings = {"tags alone": tagged - 0.5} | {
-            f"{method}, {kind}": rank_photos(X, match, method, seed=0)
-            for kind, X in features.items()
-            for method in ("tagranker", "pmil-cpb")
-        }
-        for name, scores in rankings.items():
-            doubtful, missing = tagged & (scores < 0), ~tagged & (scores >= 0)
-            yield {
-                "ranking": name,
-                "query": query,
-                "AP": average_precision_score(truth, scores),
-                "marked doubtful": doubtful.sum(),
-                "of which wrong": (doubtful & ~truth).sum(),
-                "marked missing": missing.sum(),
-                "of which true": (missing & truth).sum(),
-            }
 
 
-def accuracy() -> None:
-    trials = pd.DataFrame(search_trials())
-    means = trials.groupby("ranking", sort=False).mean(numeric_only=True)
-    by_query = trials.pivot_table("AP", "query", "ranking", sort=False)
-    by_query.loc["mean"] = means.pop("AP")
-    write(by_query, "search_accuracy", "%.3f")
-    write(means.drop("tags alone"), "search_marks", "%.1f")
+def f1(is_wrong: Array, flagged: Array) -> float:
+    return 2 * (is_wrong & flagged).sum() / (is_wrong.sum() + flagged.sum())
 
 
-def speed() -> None:
-    """Time whole commands in CPU seconds, which other work on the machine changes little."""
-    corel = load_corel5k(download=True)
-    one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        (folder / "photos").mkdir()
-        for path in corel.paths:
-            shutil.copy(path, folder / "photos")
-        tags = {"file": [p.name for p in corel.paths], "tags": map(",".join, corel.keywords)}
-        pd.DataFrame(tags).to_csv(folder / "tags.csv", index=False)
-        runs = [
-            ("features photos --features regions", "empty"),
-            ("features photos --features global", "empty"),
-            ("search photos sky --tags tags.csv", "empty"),
-            ("search photos tiger --tags tags.csv", "kept"),
-        ]
-        rows = []
-        for command, cache in runs:
-            if cache == "empty":
-                shutil.rmtree(folder / "cache", ignore_errors=True)
-            start = children_seconds()
-            subprocess.run(
-                [sys.executable, "-m", "akt_pmil", *command.split(), "--jobs", "1"],
-                cwd=folder,
-                env=os.environ | one_thread | {"AKT_PMIL_CACHE": str(folder / "cache")},
-                check=True,
+def audit(X: Array, tagged: Array, truth: Array) -> tuple[Array, Array, Array]:
+    """Return, for the tags that can be checked, the tags, whether they are wrong, and the doubt."""
+    model = PhotoSearch().fit(X, tagged)
+    columns = np.array(model.vocabulary_, dtype=int)
+    return tagged[:, columns], (tagged != truth)[:, columns], model.doubt()
+
+
+def search_ap(model: PhotoSearch, queries: Iterable[str], truth: Array, texts=None) -> list[float]:
+    """Return each query's average precision. ``truth`` and ``texts`` have a column for each."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "similar tags")
+        return [
+            average_precision_score(
+                truth[:, index],
+                model.search(query, text=None if texts is None else texts[:, index]),
             )
-            rows.append((f"`akt-pmil {command}`", cache, children_seconds() - start))
-    table = pd.DataFrame(rows, columns=["command", "cache", "CPU seconds"]).set_index("command")
-    write(table, "search_speed", "%.1f")
+            for index, query in enumerate(queries)
+        ]
 
 
-def children_seconds() -> float:
-    times = os.times()
-    return times.children_user + times.children_system
+def load_test_photos() -> tuple[dict[str, Array], Array, tuple[str, ...]]:
+    corel = load_corel5k(download=True)
+    rows, _ = corel_rows(corel)
+    return both_features([corel.paths[row] for row in rows]), corel.truth[rows], corel.concepts
 
 
-def write(table: pd.DataFrame, name: str, number_format: str) -> None:
-    table.to_csv(OUT / f"{name}.csv", float_format=number_format)
-    print(table.round(3).to_string())
+def search_simulated() -> list[Row]:
+    """Search for each of the commonest keywords, which is the only tag that the photos have."""
+    features, truth, concepts = load_test_photos()
+    rows = []
+    for column, draw in np.ndindex(N_QUERIES, N_DRAWS):
+        shows = truth[:, [column]]
+        tagged = noisy_tags(shows, *NOISE_LEVELS[-1], seed=column * N_DRAWS + draw)
+        scores = {"tags alone": average_precision_score(shows, tagged)}
+        for kind, X in features.items():
+            model = PhotoSearch().fit(X, tagged)
+            for method in ("tagranker", "pmil-cpb"):
+                (scores[f"{method}, {kind}"],) = search_ap(
+                    model.set_params(method=method), "0", shows
+                )
+        key = {"query": concepts[column], "draw": draw}
+        rows += [{"method": name, **key, "ap": ap} for name, ap in scores.items()]
+    return rows
 
 
-if __name__ == "__main__":
-    parts = {"accuracy": accuracy, "speed": speed}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=parts, help="run only this part")
-    chosen = parser.parse_args().part
-    for name in [chosen] if chosen else parts:
-        parts[name]()
+def audit_simulated() -> list[Row]:
+    """Check every keyword at once."""
+    features, truth, _ = load_test_photos()
+    rows = []
+    for kind, X in features.items():
+        for wrong, missing in NOISE_LEVELS:
+            for draw in range(N_DRAWS if wrong else 1):
+                tagged, is_wrong, doubt = audit(X, noisy_tags(truth, wrong, missing, draw), truth)
+                key = {"features": kind, "wrong": wrong, "missing": missing, "draw": draw}
+                rows += [
+                    {**key, "pairs": name, "n_pairs": int(part.sum())}
+                    | flag_scores(is_wrong[part], doubt[part])
+                    for name, part in {"tagged": tagged, "untagged": ~tagged}.items()
+                ]
+    return rows
+
+
+PARTS = {"search_simulated": search_simulated, "audit_simulated": audit_simulated}

@@ -8,6 +8,7 @@ from akt_pmil.retrieval._query import STOP_WORDS as STOP_WORDS
 from akt_pmil.retrieval._query import match_query as match_query
 from akt_pmil.retrieval._tag_key import split_tags as split_tags
 from akt_pmil.retrieval._tag_key import tag_key as tag_key
+from akt_pmil.retrieval._tag_matrix import MIN_PHOTOS as MIN_PHOTOS
 from akt_pmil.retrieval._tag_order import tag_rank_score
 from akt_pmil.retrieval._tag_ranker import TagRanker
 

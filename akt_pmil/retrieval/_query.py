@@ -46,10 +46,13 @@ def match_query(query: str, tags: Sequence[Sequence[str]]) -> Match:
     keys = set(map(tag_key, spellings))
     if max(map(len, tags)) == 1:
         # No photo has a list, so spaces may be what separates the tags.
-        tags = [_split_at_spaces(own[0], keys) if own else own for own in tags]
+        split = [_split_at_spaces(own[0], keys) if own else own for own in tags]
+        is_in_list = any(len(own) > 1 and keys & set(map(tag_key, own)) for own in split)
+        is_alone = any(len(own) == 1 and tag_key(own[0]) in keys for own in split)
+        tags = split if is_in_list or not is_alone else tags
     counts = Counter(tag for own in tags for tag in own)
     others = [tag for tag, _ in counts.most_common() if tag_key(tag) not in keys]
-    words = _words(query)
+    words = {form for word in _words(query) for form in _singular_and_plural(word)}
     relatives = [tag for tag in others if words & _words(tag)]
 
     rank_scores = np.array([tag_rank_score(tags, spelling) for spelling in spellings])
@@ -81,13 +84,14 @@ def match_query(query: str, tags: Sequence[Sequence[str]]) -> Match:
 
 
 def _words(text: str) -> set[str]:
-    """Return the words, less stop words, cut so that an English plural agrees with its singular."""
-    words = re.findall(r"[^\W_]+", re.sub(r"['’]s\b", "", text.casefold()))
-    return {
-        re.sub(r"(?<=...)(ie|e|y)?s?$", "", word, count=1) + "s" * word.endswith("ss")
-        for word in words
-        if word not in STOP_WORDS
-    }
+    return set(re.findall(r"[^\W_]+", re.sub(r"['’]s\b", "", text.casefold()))) - STOP_WORDS
+
+
+def _singular_and_plural(word: str) -> set[str]:
+    """Return the forms that the word would have if it were a regular English noun."""
+    plural = re.sub(r"(s|x|z|ch|sh|o)$", r"\1e", re.sub(r"(?<![aeou])y$", "ie", word)) + "s"
+    singulars = (re.sub(*rule, word) for rule in [("ies$", "y"), ("(s|x|z|ch|sh|o)es$", r"\1")])
+    return {word, word + "s", plural, word.removesuffix("s"), *singulars}
 
 
 def _suggestion(spellings: list[str], tags: list[str], relatives: list[str]) -> str:

@@ -1,30 +1,34 @@
 """Retrieval that learns from every image and every tag at once."""
 
-from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.preprocessing import scale
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from akt_pmil._base import Constraints, check_labels
+from akt_pmil._base import Constraints, check_feature_names, record_feature_names
 from akt_pmil._system import check_fits, compiled
 from akt_pmil.bags import Array, check_instances
 from akt_pmil.kernels import COUNT, POSITIVE, KernelMixin, resolve_gamma
 from akt_pmil.metrics import auc
-from akt_pmil.retrieval._tag_noise import log_odds
+from akt_pmil.retrieval._doubt import tag_doubt
+from akt_pmil.retrieval._tag_evidence import N_LANDMARKS, PICTURE_PENALTY, picture_factor
+from akt_pmil.retrieval._tag_matrix import (
+    MIN_PHOTOS,
+    check_learnable,
+    check_size,
+    check_tags,
+    is_learnable,
+)
+from akt_pmil.retrieval._voronoi import voronoi_cells
 from akt_pmil.solvers import RidgeResult, solve_ridge
 
-_BLOCK = 512  # rows whose distances to the centres are held at once
 _LOCAL_LANDMARKS = 64
 _LOCAL_GAMMA_SCALE = 1.5
-_N_FOLDS = 5
 
 
 class TagRanker(ClassifierMixin, BaseEstimator):
@@ -68,7 +72,7 @@ class TagRanker(ClassifierMixin, BaseEstimator):
     classes_ : ndarray
         The two values of a single tag, or the column numbers of several.
     share_ : ndarray of shape (n_tags,)
-        The share of the training images that have each tag.
+        The fraction of the training images that have each tag.
     n_features_in_ : int
         The number of features.
 
@@ -88,6 +92,13 @@ class TagRanker(ClassifierMixin, BaseEstimator):
         "n_partitions": [Interval(Integral, 0, None, closed="left")],
         "cell_size": [COUNT],
         "random_state": ["random_state"],
+    }
+    _stored: ClassVar = {
+        "alpha_": "n_tags",
+        "share_": "n_tags",
+        "_one_tag_": bool,
+        "_global_": RidgeResult,
+        "_partitions_": [("n_cells n_features", [RidgeResult])],
     }
 
     def __init__(
@@ -124,10 +135,11 @@ class TagRanker(ClassifierMixin, BaseEstimator):
             The fitted ranker.
         """
         self._validate_params()
-        X = check_instances(X)
-        tags, classes = _check_tags(tagged, len(X), least=1)
-        targets, auto = tags.astype(float, order="C"), np.clip(500 * 40_000 // len(X), 128, 500)
-        size = min(int(auto if self.n_components == "auto" else self.n_components), len(X))
+        table, X = X, check_instances(X)
+        tags, classes = check_tags(tagged, len(X))
+        check_learnable(tags, 1)
+        targets = tags.astype(float, order="C")
+        size = min(self._n_landmarks(auto=np.clip(500 * 40_000 // len(X), 128, 500)), len(X))
         check_fits(6 * size**2, f"A model on {size:,} landmarks", "Lower n_components.")
         rng = check_random_state(self.random_state)
         alpha = None if self.alpha == "auto" else np.full(targets.shape[1], self.alpha)
@@ -143,6 +155,7 @@ class TagRanker(ClassifierMixin, BaseEstimator):
         self._one_tag_ = np.ndim(tagged) == 1
         self.alpha_, self.share_ = model.alpha, share
         self.classes_, self.n_features_in_ = classes, X.shape[1]
+        record_feature_names(self, [table])
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -160,12 +173,13 @@ class TagRanker(ClassifierMixin, BaseEstimator):
             outside [0, 1].
         """
         check_is_fitted(self)
+        check_feature_names(self, [X])
         X = check_instances(X, self.n_features_in_)
-        _check_size(len(X), len(self.alpha_))
+        check_size(len(X), len(self.alpha_))
         scores = self._global_(X)
         scores -= self.share_
         for centers, corrections in self._partitions_:
-            for cell, rows in _cells(X, centers):
+            for cell, rows in voronoi_cells(X, centers):
                 _add_rows(scores, rows, corrections[cell](X.take(rows, axis=0)))
         return scores[:, 0] if self._one_tag_ else scores
 
@@ -201,7 +215,8 @@ class TagRanker(ClassifierMixin, BaseEstimator):
             The mean over the tags.
         """
         scores = self.decision_function(X)
-        tags, _ = _check_tags(tagged, len(scores), least=1)
+        tags, _ = check_tags(tagged, len(scores))
+        check_learnable(tags, 1)
         if tags.size != scores.size:
             raise ValueError(
                 f"there are {tags.shape[1]} tags, but the model has {len(self.alpha_)}"
@@ -211,18 +226,20 @@ class TagRanker(ClassifierMixin, BaseEstimator):
     def doubt(self, X: Any, tagged: Any) -> Array:
         """Estimate the chance that each tag is wrong, or wrongly missing.
 
-        Five copies of this ranker are fitted, so that each image is scored by one that never saw
-        its tags; the ranker itself is neither used nor changed. The rates of wrong and of missing
-        tags are then estimated by maximum likelihood, and Bayes' rule weighs score against tag.
-        The order is more reliable than the level: on simulated tags, the chances that tags are
-        wrong come out too low by a tenth to a third.
+        Each image's picture and its other tags are scored by ridge regressions that never saw that
+        image. The rates of wrong and of missing tags are estimated from all tags together, and
+        Bayes' rule weighs the scores against the tag. Tags that exclude each other, as classes do,
+        are detected and judged together.
+
+        The ranker need not be fitted, and is not changed. The pictures' model is the global one
+        alone, for which "auto" means ``alpha=3`` and ``n_components=1000``.
 
         Parameters
         ----------
         X : array-like of shape (n_images, n_features)
             The features.
         tagged : array-like or sparse matrix of shape (n_images,) or (n_images, n_tags)
-            Which images have each tag. At least five must have it, and five must not.
+            Which images have each tag. Some tag must be on five images and absent from five.
 
         Returns
         -------
@@ -232,16 +249,29 @@ class TagRanker(ClassifierMixin, BaseEstimator):
         """
         self._validate_params()
         X = check_instances(X)
-        tags, _ = _check_tags(tagged, len(X), least=_N_FOLDS)
-        folds = _deal_folds(tags, check_random_state(self.random_state))
-        result = np.empty(tags.shape)
-        for held_out in folds == np.arange(_N_FOLDS)[:, None]:
-            model = clone(self).fit(X[~held_out], tags[~held_out])
-            result[held_out] = model.decision_function(X[held_out])
-        for column, has_tag in zip(result.T, tags.T, strict=True):
-            odds = log_odds(scale(column[:, None]), has_tag)
-            column[:] = expit(np.where(has_tag, -odds, odds))
-        return result[:, 0] if np.ndim(tagged) == 1 else result
+        tags, _ = check_tags(tagged, len(X))
+        if not is_learnable(tags).any():
+            check_learnable(tags, MIN_PHOTOS)
+        factor = picture_factor(
+            X,
+            self._n_landmarks(auto=N_LANDMARKS),
+            resolve_gamma(self.gamma, X),
+            PICTURE_PENALTY if self.alpha == "auto" else float(self.alpha),
+            check_random_state(self.random_state),
+        )
+        doubt = tag_doubt(factor, sparse.csr_array(tags))
+        return doubt[:, 0] if np.ndim(tagged) == 1 else doubt
+
+    def _n_landmarks(self, auto: int) -> int:
+        return int(auto if self.n_components == "auto" else self.n_components)
+
+    def _is_consistent(self) -> bool:
+        n_tags = len(self.alpha_)
+        return (
+            all(len(centers) == len(corrections) > 0 for centers, corrections in self._partitions_)
+            and len(self.classes_) == (2 if self._one_tag_ else n_tags)
+            and (n_tags == 1 or not self._one_tag_)
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -263,75 +293,13 @@ def _add_rows(total: Array, rows: Array, values: Array) -> None:
             total[row, column] += values[index, column]
 
 
-def _cells(X: Array, centers: Array) -> Iterator[tuple[int, Array]]:
-    """Yield each centre that is the nearest to some rows, with those rows."""
-    shifted = centers - centers[0]
-    halves = np.einsum("ij,ij->i", shifted, shifted) / 2
-    # Counts and repeated images tie. This handicap decides for the first centre, not rounding.
-    halves += np.linspace(0, 1e-8 * np.median(halves), len(centers))
-    nearest = np.empty(len(X), np.min_scalar_type(len(centers)))  # small integers sort by radix
-    for start in range(0, len(X), _BLOCK):
-        closeness = (X[start : start + _BLOCK] - centers[0]) @ shifted.T
-        closeness -= halves
-        nearest[start : start + _BLOCK] = closeness.argmax(axis=1)
-    order = np.argsort(nearest, kind="stable")
-    cells, starts = np.unique(nearest[order], return_index=True)
-    return zip(cells, np.split(order, starts[1:]), strict=True)
-
-
 def _fit_cells(
     X: Array, residuals: Array, n_cells: int, model: RidgeResult, rng: np.random.RandomState
 ) -> tuple[Array, list[RidgeResult]]:
     centers, gamma = _draw(X, n_cells, rng), _LOCAL_GAMMA_SCALE * model.gamma
     corrections = {}
-    for cell, rows in _cells(X, centers):
+    for cell, rows in voronoi_cells(X, centers):
         members, targets = X.take(rows, axis=0), residuals.take(rows, axis=0)
         landmarks = _draw(members, _LOCAL_LANDMARKS, rng)
         corrections[cell] = solve_ridge(members, targets, landmarks, gamma, model.alpha)
     return centers[list(corrections)], list(corrections.values())
-
-
-def _deal_folds(tags: Array, rng: np.random.RandomState) -> Array:
-    """Deal the images out in turn, grouped by their rarest tag, so that the folds share it."""
-    by_rarity = tags[:, np.argsort(tags.sum(axis=0), kind="stable")]
-    group = np.where(by_rarity.any(axis=1), by_rarity.argmax(axis=1), -1)
-    return np.lexsort([rng.permutation(len(tags)), group]).argsort() % _N_FOLDS
-
-
-def _check_size(n_images: int, n_tags: int) -> None:
-    check_fits(
-        2.5 * n_images * n_tags,
-        f"Scoring {n_images:,} images for {n_tags:,} tags",
-        "Take fewer tags at a time.",
-    )
-
-
-def _check_tags(tagged: Any, n_images: int, least: int) -> tuple[Array, Array]:
-    """Return a boolean column for each tag, and the classes.
-
-    ``least`` images must have each tag, and ``least`` must lack it.
-    """
-    shape = np.shape(tagged)
-    if len(shape) not in (1, 2) or shape[0] != n_images or 0 in shape:
-        raise ValueError(f"there are {n_images} images, but tagged has shape {shape}")
-    _check_size(n_images, int(np.prod(shape[1:])))
-    if len(shape) == 1:
-        values = check_labels(tagged, n_images, "image")
-        classes = np.unique(values)
-        if len(classes) > 2:
-            raise ValueError(
-                f"tagged holds {len(classes)} different values: give two, or a column for each tag"
-            )
-        tags = (values == (classes[1] if len(classes) == 2 else 1))[:, None]
-    else:
-        values = np.asarray(tagged.toarray() if sparse.issparse(tagged) else tagged)
-        tags, classes = values if values.dtype == bool else values == 1, np.arange(shape[1])
-        if tags is not values and not any((tags | (values == no)).all() for no in (0, -1)):
-            raise ValueError("a 2-d tagged must hold only booleans, 0 and 1, or -1 and 1")
-    counts = tags.sum(axis=0)
-    for column in np.flatnonzero(np.minimum(counts, n_images - counts) < least):
-        raise ValueError(
-            f"{'the tag' if len(shape) == 1 else f'tag {column}'} is on {counts[column]} of "
-            f"{n_images} images, but at least {least} must have it and {least} must not"
-        )
-    return tags, classes

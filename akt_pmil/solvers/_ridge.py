@@ -1,6 +1,7 @@
 """Kernel ridge regression on landmarks, for many targets that share one factorisation."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import eigh
@@ -23,6 +24,14 @@ class RidgeResult:
     intercept: Array
     alpha: Array
 
+    _stored: ClassVar = {
+        "landmarks": "n_landmarks n_features",
+        "gamma": "positive",
+        "weights": "n_landmarks n_tags",
+        "intercept": "n_tags",
+        "alpha": "n_tags",
+    }
+
     def __call__(self, X: Array) -> Array:
         values = rbf_times(X, self.landmarks, self.gamma, self.weights)
         values += self.intercept
@@ -38,10 +47,11 @@ def solve_ridge(
     an entry for each column. If it is None, each takes a third of the value of greatest marginal
     likelihood: the top of a ranking suffers more from shrinkage than the squared error does.
     """
-    # These sums need float64: the solve magnifies their errors by the condition of K_ll.
-    n_rows, size, n_targets = len(X), len(landmarks), Y.shape[1]
-    gram, moments = np.zeros((size, size)), np.zeros((size, n_targets))
-    total, y_total = np.zeros(size), np.zeros(n_targets)
+    # Sum the normal equations over blocks of rows. They need float64, because the solve magnifies
+    # their errors by the condition number of K_ll.
+    n_rows, n_landmarks, n_targets = len(X), len(landmarks), Y.shape[1]
+    gram, cross = np.zeros((n_landmarks, n_landmarks)), np.zeros((n_landmarks, n_targets))
+    kernel_sum, target_sum = np.zeros(n_landmarks), np.zeros(n_targets)
     for start in range(0, n_rows, _BLOCK):
         block, targets = rbf(X[start : start + _BLOCK], landmarks, gamma), Y[start : start + _BLOCK]
         ones = np.ones(len(block))  # a product sums columns faster than ``sum`` does
@@ -49,23 +59,35 @@ def solve_ridge(
             origin = ones @ block / len(block)
         block -= origin  # close to the mean, so that centring the sums loses no digits
         gram += block.T @ block
-        moments += block.T @ targets
-        total += ones @ block
-        y_total += ones @ targets
-    shift, mean = total / n_rows, y_total / n_rows
+        cross += block.T @ targets
+        kernel_sum += ones @ block
+        target_sum += ones @ targets
 
-    # In this basis the penalty is the identity and the loss is diagonal.
+    # Centre them, which eliminates the intercept.
+    kernel_mean, target_mean = kernel_sum / n_rows, target_sum / n_rows
+    gram -= np.outer(kernel_sum, kernel_mean)
+    cross -= np.outer(kernel_sum, target_mean)
+
+    # In the basis of generalised eigenvectors, the penalty is the identity and the loss diagonal.
     penalty = rbf(landmarks, landmarks, gamma)
     np.fill_diagonal(penalty, 1 + _JITTER)
-    spectrum, basis = eigh(gram - np.outer(total, shift), penalty, check_finite=False)
-    spectrum = spectrum.clip(0)
-    projections = basis.T @ (moments - np.outer(total, mean))
+    eigenvalues, eigenvectors = eigh(gram, penalty, check_finite=False)
+    eigenvalues = eigenvalues.clip(0)
+    projections = eigenvectors.T @ cross
 
     if alpha is None:
-        variation = np.einsum("ij,ij->j", Y, Y) - n_rows * mean**2
-        unexplained = variation - 1 / (spectrum + _ALPHAS[:, None]) @ projections**2
-        complexity = np.log1p(spectrum / _ALPHAS[:, None]).sum(axis=1, keepdims=True)
-        deviance = (n_rows - 1) * np.log(unexplained.clip(1e-12)) + complexity
-        alpha = _ALPHAS[deviance.argmin(axis=0)] / 3
-    weights = basis @ (projections / (spectrum[:, None] + alpha))
-    return RidgeResult(landmarks, gamma, weights, mean - (origin + shift) @ weights, alpha)
+        sum_of_squares = np.einsum("ij,ij->j", Y, Y) - n_rows * target_mean**2
+        alpha = _likeliest_alpha(eigenvalues, projections, sum_of_squares, n_rows) / 3
+    weights = eigenvectors @ (projections / (eigenvalues[:, None] + alpha))
+    intercept = target_mean - (origin + kernel_mean) @ weights
+    return RidgeResult(landmarks, gamma, weights, intercept, alpha)
+
+
+def _likeliest_alpha(
+    eigenvalues: Array, projections: Array, sum_of_squares: Array, n_rows: int
+) -> Array:
+    """Return for each target the penalty of greatest marginal likelihood, among ``_ALPHAS``."""
+    unexplained = sum_of_squares - 1 / (eigenvalues + _ALPHAS[:, None]) @ projections**2
+    log_determinant = np.log1p(eigenvalues / _ALPHAS[:, None]).sum(axis=1, keepdims=True)
+    deviance = (n_rows - 1) * np.log(unexplained.clip(1e-12)) + log_determinant
+    return _ALPHAS[deviance.argmin(axis=0)]

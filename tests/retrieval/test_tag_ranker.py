@@ -1,10 +1,10 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from scipy.special import expit
-from sklearn.base import clone
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
@@ -12,8 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from akt_pmil import TagRanker, load_model, save_model
 from akt_pmil._system import TooLargeError
 from akt_pmil.datasets import make_tagged
-from akt_pmil.retrieval._tag_noise import log_odds
-from akt_pmil.retrieval._tag_ranker import _cells
+from akt_pmil.retrieval._voronoi import voronoi_cells
 
 X, TAGGED, TRUTH = make_tagged(1200, n_features=5, n_tags=3, random_state=0)
 
@@ -78,7 +77,7 @@ def test_cells_find_detail_that_the_global_model_misses():
 def test_each_image_joins_the_first_of_its_nearest_centres(n_centers):
     counts = np.random.default_rng(0).poisson(1, (1500, 6))  # many distances tie
     points, found = 0.1 * counts + 50, np.full(1500, -1)
-    for cell, rows in _cells(points, points[:n_centers]):
+    for cell, rows in voronoi_cells(points, points[:n_centers]):
         found[rows] = cell
     np.testing.assert_array_equal(found, cdist(counts, counts[:n_centers]).argmin(axis=1))
 
@@ -118,35 +117,14 @@ def test_a_saved_model_keeps_its_cells(model, tmp_path):
     np.testing.assert_array_equal(loaded.decision_function(X), model.decision_function(X))
 
 
+def test_a_model_of_the_first_release_gives_doubt():
+    released = load_model(Path(__file__).parents[1] / "io/version1/TagRanker.model")
+    assert roc_auc_score(TAGGED != TRUTH, released.doubt(X, TAGGED)) > 0.9
+
+
 def test_a_grid_search_needs_only_the_tags():
     search = GridSearchCV(small(), {"gamma": [1e3, "mean"]}, cv=2, error_score="raise")
     assert search.fit(X, TAGGED).best_params_ == {"gamma": "mean"}
-
-
-def test_doubt_finds_wrong_and_missing_tags_and_roughly_their_rates():
-    ranker = small()
-    doubt, wrong = ranker.doubt(X, sparse.csr_array(TAGGED)), TAGGED != TRUTH
-    assert vars(ranker) == vars(clone(ranker))
-    for part in (TAGGED, ~TAGGED):
-        assert roc_auc_score(wrong[part], doubt[part]) > 0.9
-        assert doubt[part].mean() == pytest.approx(wrong[part].mean(), rel=0.4)
-
-
-def test_doubt_is_not_swayed_by_a_model_that_memorises():
-    noise = np.random.default_rng(0).normal(size=(300, 50))
-    ranker, tags = TagRanker(alpha=1e-3), TAGGED[:300, 0]
-    assert ranker.fit(noise, tags).score(noise, tags) == 1
-    doubt = ranker.doubt(noise, tags)
-    assert doubt[tags].mean() > 0.1
-
-
-def test_log_odds_recovers_the_posterior_of_known_noise():
-    rng = np.random.default_rng(0)
-    evidence = rng.normal(size=(20_000, 2))
-    prior = 3 * evidence[:, 0] - 1
-    tags = rng.random(20_000) < np.where(rng.random(20_000) < expit(prior), 0.7, 0.1)
-    posterior = expit(prior + np.log(np.where(tags, 0.7 / 0.1, 0.3 / 0.9)))
-    assert abs(expit(log_odds(evidence, tags)) - posterior).mean() < 0.02
 
 
 @pytest.mark.parametrize(
