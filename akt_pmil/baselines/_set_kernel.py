@@ -91,7 +91,7 @@ class SetKernelSVM(WeightedBagClassifier):
         "_feature_map_": InstanceFunction | None,
         "_coef_": "n_coef | None",
     }
-    n_components_: int | None = None  # also for models saved before there was a choice
+    _upgrades: ClassVar = [lambda stored: stored.setdefault("n_components_", None)]
 
     def __init__(
         self,

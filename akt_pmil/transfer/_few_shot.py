@@ -36,6 +36,12 @@ TEMPER = 0.25
 _BLOCK = 2048  # instances scored at once
 
 
+def _add_missing_attributes(stored: dict[str, Any]) -> None:
+    """Version 1 was always exact, and its sources made no choice."""
+    stored.setdefault("n_components_", None)
+    stored.setdefault("transfer_params_", None)
+
+
 class FewShotMIL(SourcesMixin, WeightedBagClassifier):
     """Kernel ridge regression on bags, under a distance learnt from other categories.
 
@@ -138,9 +144,7 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
         "_bags_": Bags | None,
         "_terms_": [(BagMetric | LowRankMetric, "positive", "n_coef", float)],
     }
-    # Models saved by release 0.1.0 lack these.
-    n_components_: int | None = None
-    transfer_params_: dict[str, float] | None = None
+    _upgrades: ClassVar = [_add_missing_attributes]
 
     def __init__(
         self,
@@ -201,6 +205,7 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
 
         sources = check_sources(self.sources, bags)
         self.informative_sources_ = list(informative_sources(sources)) if sources else []
+        self.transfer_params_: dict[str, float] | None = None
         metrics = [BagMetric(self.gamma_scale * PLAIN_GAMMA / mean_squared_distance(sample))]
         if self.informative_sources_:
             settings = self.gamma_scale, self.shrinkage, self.classifier_weight

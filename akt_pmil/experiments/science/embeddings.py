@@ -34,7 +34,7 @@ from akt_pmil.metrics import auc
 __all__: list[str] = []
 
 DATASETS = {"nuswide_photos": "NUS-WIDE photos", "corel5k": "Corel-5k (used in the design)"}
-N_REPEATS = 8
+N_REPEATS = 4  # which make every concept a target once
 N_SOURCES = N_CATEGORIES - N_TARGETS
 CELLS = "3 × 3 cells"
 #: The side of the photo in pixels, that of the grid, and the scaling.
