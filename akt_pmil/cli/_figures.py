@@ -1,4 +1,4 @@
-"""The pictures that ``evaluate`` and ``predict`` draw: ROC curves and heat maps. Needs matplotlib."""
+"""ROC curves and heat maps. Needs matplotlib."""
 
 import re
 from collections import Counter
