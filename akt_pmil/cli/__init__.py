@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from akt_pmil.cli._audit import audit
 from akt_pmil.cli._evaluate import evaluate
 from akt_pmil.cli._features import features
 from akt_pmil.cli._fit import fit
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (evaluate, fit, predict, features, search):
+for command in (evaluate, fit, predict, features, search, audit):
     app.command(cls=Command)(command)
 app.command(cls=PairedParameters)(reproduce)
 

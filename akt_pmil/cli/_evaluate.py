@@ -112,6 +112,7 @@ def evaluate(
     reader = inputs.Reader(choice, inputs.photo_settings(file, features, network), jobs)
     with Outputs() as outputs:
         outputs.protect(inputs.files_behind(file, labels, test, test_labels, *sources or ()))
+        outputs.protect(reader.network_files())
         table_scratch, scores_scratch, roc_scratch = map(outputs.file, (out, scores, roc))
         data = reader.read(file, labels)
         regression = request.wants_regression(np.asarray(data.labels), regression, positive)

@@ -83,6 +83,7 @@ def fit(
     reader = inputs.Reader(choice, inputs.photo_settings(file, features, network), jobs)
     with Outputs() as outputs:
         outputs.protect(inputs.files_behind(file, labels, *sources or ()))
+        outputs.protect(reader.network_files())
         scratch = outputs.file(out)
         data = reader.read(file, labels)
         regression = request.wants_regression(np.asarray(data.labels), regression, positive)
@@ -115,7 +116,7 @@ def _default_method(request: "Request", regression: bool, photos: bool) -> str:
     if regression:
         return "AutoMILRegressor"
     names = ["AutoMIL", "FewShotMIL", "AKT-MIL" if request.has_sources else "SetKernelSVM"]
-    if photos or request.has_sources or request.settings or "AutoMIL" not in METHODS:
+    if photos or request.has_sources or request.settings:
         names.remove("AutoMIL")
     return next((x for x in names if all(map(METHODS[x].takes, request.grid))), names[0])
 

@@ -1,7 +1,6 @@
 """Reading the bags that a command is given."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from akt_pmil.bags import BagData
-from akt_pmil.cli._outputs import Outputs
 from akt_pmil.evaluation import SourceBags, Task, class_names
 from akt_pmil.io import (
     PHOTO_SUFFIXES,
@@ -57,6 +55,14 @@ class Reader:
         """Read more labelled bags, with their features in the order of the training bags."""
         data = self.read(path, labels)
         return align_features(data, path, training.feature_names, training.bags[0].shape[1])
+
+    def network_files(self) -> list[Path]:
+        """List the files of a pretrained network that lies in a local folder."""
+        if self.photos is None:
+            return []
+        from akt_pmil.cli._photo_folders import network_files
+
+        return network_files(self.photos.get("network"))
 
     def choosing(self, **changes: Any) -> "Reader":
         return replace(self, choice=replace(self.choice, **changes))
@@ -131,12 +137,6 @@ def add_sources(task: Task, data: BagData, paths: Sequence[Path] | None, reader:
             each = each_against_the_rest(source.bags, y, task.seed)
             found |= {f"{name}: {label}": pair for label, pair in each.items()}
     return replace(task, sources=found)
-
-
-def reserve(stack: ExitStack, inputs: Sequence[Path], *paths: Path | None) -> list[Any]:
-    outputs = stack.enter_context(Outputs())
-    outputs.protect(inputs)
-    return [*map(outputs.file, paths)]
 
 
 def _column(text: str) -> Column:

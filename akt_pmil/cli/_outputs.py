@@ -72,7 +72,8 @@ class Outputs:
             for file in sorted(scratch.rglob("*"))
             if file.is_file()
         }
-        self._check(*targets.values())
+        if targets:
+            self._check(*targets.values())
         for file, target in targets.items():
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, self._stack.enter_context(atomic_path(target)))
@@ -81,7 +82,8 @@ class Outputs:
         from akt_pmil.io import check_outputs
 
         self._targets += targets
-        check_outputs(self._inputs, self._targets)
+        if self._targets:
+            check_outputs(self._inputs, self._targets)
 
 
 def _is_standard_output(path: Path) -> bool:

@@ -85,6 +85,7 @@ def predict(
         looks_inside = bool(instances or heatmaps or draw)
         predictor, notes = _load(model, probabilities, looks_inside)
         reader = inputs.Reader(choice, notes.get("photos"), jobs)
+        outputs.protect(reader.network_files())
         data = _read(reader.choosing(label=False) if no_labels else reader, file, labels, notes)
         data = align_features(data, file, predictor.feature_names, predictor.n_features)
         if heatmaps and data.coords is None:

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from akt_pmil.evaluation._task import Task
-from akt_pmil.methods import METHODS
 
 _USUAL = ["AutoMIL", "SetKernelSVM", "MILES", "mi-SVM", "MI-SVM"]
 _WITH_SOURCES = ["FewShotMIL", "AKT-MIL", "SetKernelSVM", "AutoMIL"]
@@ -25,7 +24,6 @@ def default_methods(task: Task, has_settings: bool) -> Defaults:
     if task.kind == "regression":
         return Defaults(["AutoMILRegressor"])
     names = _WITH_SOURCES if task.sources else _USUAL
-    names = [name for name in names if name in METHODS]
     n_instances = sum(map(len, task.bags))
     if n_instances <= _MOST_EXACT_INSTANCES:
         return Defaults(names)

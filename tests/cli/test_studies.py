@@ -1,0 +1,284 @@
+"""Whole studies on the command line: folders, patients, tuning, probabilities and heat maps."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.metrics import mean_absolute_error, r2_score, roc_auc_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+
+from akt_pmil import AutoMIL, BagScaler, FewShotMIL, load_model, read_bags
+from akt_pmil.baselines import SetKernelSVM
+from akt_pmil.cli._figures import file_names
+from akt_pmil.datasets import make_bags
+from akt_pmil.evaluation import _defaults
+
+SVM = "-m SetKernelSVM"
+
+
+@pytest.fixture
+def run(command_line):
+    return command_line
+
+
+def write(name, bags, prefix="b", **columns):
+    """Write a table with a row for each instance; ``columns`` have a value for each bag."""
+    about = pd.DataFrame({"bag": [f"{prefix}{i}" for i in range(len(bags))], **columns})
+    about = about.loc[about.index.repeat([len(bag) for bag in bags])].reset_index(drop=True)
+    about.join(pd.DataFrame(np.concatenate(bags)).add_prefix("f")).to_csv(name, index=False)
+
+
+def write_easy(name, n_bags=40, seed=0, prefix="b", **columns):
+    data = make_bags(n_bags, bag_size=4, separation=2, random_state=seed)
+    write(name, data.bags, prefix, label=data.labels, **columns)
+    return data
+
+
+def write_patients(name, n_patients, seed=0):
+    """Three similar bags for each patient, whose label is pure chance."""
+    generator, patients = np.random.default_rng(seed), np.repeat(np.arange(n_patients), 3)
+    bags = generator.normal(size=(n_patients, 1, 8))[patients]
+    bags = bags + 0.1 * generator.normal(size=(len(patients), 3, 8))
+    labels = generator.permutation(n_patients)[patients] % 2
+    write(name, list(bags), label=labels, case_id=[f"p{i}" for i in patients])
+
+
+def write_slides(ids):
+    """A 6 by 6 grid for each slide. In every other one, the top right patch stands out."""
+    generator, grid = np.random.default_rng(0), np.mgrid[:6, :6].reshape(2, -1).T * 256
+    Path("slides").mkdir()
+    for number, name in enumerate(ids):
+        features = generator.normal(size=(36, 3))
+        features[30, 0] += 9 * (number % 2)
+        np.savez(f"slides/{name}.npz", features=features, coords=grid)
+    pd.DataFrame({"slide_id": ids, "label": np.arange(len(ids)) % 2}).to_csv("y.csv", index=False)
+
+
+def frame(text):
+    return pd.read_csv(io.StringIO(text))
+
+
+def test_groups_bring_chance_labels_back_to_chance(run):
+    write_patients("study.csv", 100)
+    run(f"evaluate study.csv {SVM} -o leaky.csv")
+    assert "case_id" in run.err
+    assert pd.read_csv("leaky.csv").auc[0] > 0.9
+    tables = []
+    for seed in range(4):
+        write_patients("study.csv", 100, seed)
+        run(f"evaluate study.csv {SVM} --group-column case_id -o t.csv --scores s.csv")
+        tables.append(pd.read_csv("t.csv"))
+    table, scores = tables[0], pd.read_csv("s.csv")
+    assert list(table)[:5] == ["method", "auc", "auc_sd", "accuracy", "balanced_accuracy"]
+    assert table.method.tolist() == ["SetKernelSVM", "pooled"]
+    assert (abs(pd.concat(tables).groupby("method").auc.mean() - 0.5) < 0.08).all()
+    assert (scores.groupby("group").fold.nunique() == 1).all()
+
+
+def test_tuning_and_calibration_keep_groups_whole(run):
+    write_patients("study.csv", 40)
+    confidence = []
+    for option in ("--ignore-column", "--group-column"):
+        for tune in ("", "--tune C=10,100"):
+            run(f"fit study.csv {SVM} {option} case_id {tune}")
+            predicted = frame(run("predict study.csv --probabilities"))
+            confidence.append(abs(predicted.probability - 0.5).mean())
+    assert min(confidence[:2]) > 0.4
+    assert max(confidence[2:]) < 0.25
+
+
+@pytest.mark.parametrize("method", [AutoMIL, FewShotMIL])
+def test_methods_with_inner_folds_get_the_groups(run, method):
+    write_patients("study.csv", 10)
+    run(f"fit study.csv -m {method.__name__} --group-column case_id --no-scale --no-calibrate")
+    data, saved = read_bags("study.csv", group_column="case_id"), load_model("model.npz")
+    grouped, plain = (
+        method(random_state=0)
+        .fit(data.bags, data.labels, groups=groups)
+        .decision_function(data.bags)
+        for groups in (data.groups, None)
+    )
+    np.testing.assert_allclose(saved.decision_function(data.bags), grouped, atol=1e-6)
+    assert not np.allclose(grouped, plain, atol=1e-3)
+
+
+def test_nested_tuning_agrees_with_scikit_learn(run):
+    data, folds = write_easy("bags.csv"), StratifiedKFold(5, shuffle=True, random_state=0)
+    pipeline = make_pipeline(BagScaler(), SetKernelSVM())
+    grid = {"setkernelsvm__gamma_scale": [300, 1]}
+    search = GridSearchCV(pipeline, grid, scoring="roc_auc", cv=folds)
+    printed = run(f"evaluate bags.csv {SVM} --tune gamma_scale=300,1 --scores s.csv")
+    assert "chose gamma_scale=1 in" in printed
+    expected = cross_val_predict(
+        search, data.bags, data.labels, cv=folds, method="decision_function"
+    )
+    np.testing.assert_allclose(pd.read_csv("s.csv").score[:40], expected, atol=1e-5)
+    assert "with gamma_scale=1 to" in run(f"fit bags.csv {SVM} --tune gamma_scale=300,1")
+    assert load_model("model.npz")[-1].gamma_scale == 1
+
+
+def test_probabilities_agree_with_scikit_learn_and_metrics_go_to_standard_error(run):
+    data, new = write_easy("bags.csv"), write_easy("new.csv", seed=1)
+    run(f"fit bags.csv {SVM}")
+    predicted = frame(run("predict new.csv --probabilities"))
+    assert list(predicted) == ["bag", "score", "prediction", "probability"]
+    assert f"AUC {roc_auc_score(new.labels, predicted.score):.3f} [" in run.err
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    peer = CalibratedClassifierCV(
+        make_pipeline(BagScaler(), SetKernelSVM()), cv=folds, ensemble=False
+    )
+    expected = peer.fit(data.bags, data.labels).predict_proba(new.bags)[:, 1]
+    np.testing.assert_allclose(predicted.probability, expected, atol=1e-3)
+
+
+def test_a_fit_too_small_to_calibrate_still_saves_a_model(run):
+    write("two.csv", [[[0.0], [1.0]], [[0.0], [5.0]]], label=[0, 1])
+    run(f"fit two.csv {SVM}")
+    assert "no probabilities" in run.err
+    assert frame(run("predict two.csv")).prediction.tolist() == [0, 1]
+    run("fit two.csv")
+
+
+def test_a_fold_column_and_a_test_file_are_the_same_split(run):
+    data = write_easy("all.csv", split=["train"] * 20 + ["val"] * 8 + ["test"] * 12)
+    write("train.csv", data.bags[:28], label=np.where(data.labels[:28], "Yes", "No"))
+    write("test.csv", data.bags[28:], "t", label=np.where(data.labels[28:], "yes", "no"))
+    printed = run(f"evaluate all.csv {SVM} --fold-column split -o a.csv")
+    assert "Trained on 28 bags and tested on 12" in printed
+    run(f"evaluate train.csv {SVM} --test test.csv -o b.csv --scores s.csv --roc roc.png")
+    assert (Path("a.csv").read_text(), run.err) == (Path("b.csv").read_text(), "")
+    run(f"fit train.csv {SVM}")
+    assert frame(run("predict test.csv")).score.equals(pd.read_csv("s.csv").score[:12])
+
+
+def test_one_labels_file_serves_the_training_and_the_test_folder(run):
+    write_slides([f"s{i}" for i in range(12)])
+    Path("new").mkdir()
+    for number in range(4):
+        Path(f"slides/s{number}.npz").rename(f"new/s{number}.npz")
+    assert "tested on 4" in run("evaluate slides --labels y.csv --test new -m MI-SVM")
+    assert run.err == ""
+
+
+def test_fixed_splits_that_share_a_group_are_refused(run):
+    write_easy("a.csv", site=np.arange(40) // 4, fold=np.arange(40) // 10)
+    write_easy("b.csv", seed=1, prefix="t", site=9 + np.arange(40) // 4, fold=0)
+    grouped = f"evaluate a.csv {SVM} --group-column site"
+    assert "both training and test" in run(f"{grouped} --fold-column fold", 1)
+    assert "every method: '9'" in run(f"{grouped} --ignore-column fold --test b.csv", 1)
+
+
+def test_folds_that_lack_a_class_are_measured_together(run):
+    data = write_easy("bags.csv", 12, fold=np.arange(12))
+    assert "measured together" in run(
+        f"evaluate bags.csv {SVM} --fold-column fold -o t.csv --scores s.csv"
+    )
+    expected = roc_auc_score(data.labels, pd.read_csv("s.csv").score[:12])
+    assert pd.read_csv("t.csv").auc[0] == pytest.approx(expected, abs=1e-6)
+
+
+def test_several_labels(run):
+    bags = np.random.default_rng(0).normal(size=(40, 3, 2))
+    labels = {"indoor": np.arange(40) % 2, "night": np.arange(40) // 2 % 2}
+    bags[:, 0] += 6 * np.column_stack(list(labels.values()))
+    write("scenes.csv", list(bags), **labels)
+    columns = "--label-column indoor --label-column night"
+    run(f"evaluate scenes.csv {SVM} {columns} -o t.csv --scores s.csv --roc roc.png")
+    assert pd.read_csv("t.csv").auc.min() > 0.9
+    assert {"label_night", "score_night"} < set(pd.read_csv("s.csv"))
+    for method in (SVM, ""):
+        run(f"fit scenes.csv {method} {columns}")
+        predicted = frame(run("predict scenes.csv --probabilities"))
+        assert predicted.prediction[1:4].tolist() == ["indoor", "night", "indoor night"]
+        assert ((predicted.probability_night > 0.5) == labels["night"]).all()
+        assert "AUC 1.000" in run.err
+
+
+def test_regression(run):
+    bags = np.random.default_rng(0).normal(size=(40, 4, 2))
+    y = 50 + 10 * bags[:, :, 0].mean(axis=1)
+    write("bags.csv", list(bags), label=y)
+    run("evaluate bags.csv --folds 2 -o t.csv --scores s.csv")
+    table, held_out = pd.read_csv("t.csv"), pd.read_csv("s.csv").prediction[:40]
+    assert table.method.tolist() == ["AutoMILRegressor", "pooled"]
+    assert table.r2[0] == pytest.approx(r2_score(y, held_out), abs=1e-5)
+    assert table.mae[0] == pytest.approx(mean_absolute_error(y, held_out), abs=1e-5)
+    assert table.r2_low[0] < table.r2[0] < table.r2_high[0]
+    assert table.r2[1] > 0.99
+    run("fit bags.csv")
+    assert r2_score(y, frame(run("predict bags.csv")).prediction) > 0.9
+    assert "mean absolute error" in run.err
+    assert "no probabilities" in run("predict bags.csv --probabilities", 1)
+    write("counts.csv", list(bags), label=(bags[:, :, 0] > 0).sum(axis=1))
+    assert "Saved AutoMILRegressor" in run("fit counts.csv --regression")
+
+
+def test_defaults_follow_the_size_of_the_data_and_say_so(run, monkeypatch):
+    write_easy("bags.csv", 12)
+    assert "Saved AutoMIL" in run("fit bags.csv")
+    assert "Saved FewShotMIL" in run("fit bags.csv -s alpha=1")
+    assert "Saved SetKernelSVM with C=" in run("fit bags.csv --tune C=1,10")
+    monkeypatch.setattr(_defaults, "_MOST_EXACT_INSTANCES", 10)
+    assert "n_components=256" in run("evaluate bags.csv --folds 2")
+    monkeypatch.setattr(_defaults, "_MOST_COPIED_VALUES", 10)
+    assert "only AutoMIL" in run("evaluate bags.csv --folds 2 -o t.csv")
+    assert pd.read_csv("t.csv").method.tolist() == ["AutoMIL", "pooled"]
+
+
+def test_heat_maps_are_hot_at_the_witness(run):
+    write_slides(["s0", "$x^{$", *"abcdefgh"])
+    run("fit slides --labels y.csv -m MI-SVM")
+    for name in "abcdefgh":
+        Path(f"slides/{name}.npz").unlink()
+    run("predict slides --instances patches.csv --heatmaps maps")
+    patches = pd.read_csv("patches.csv")
+    assert patches.loc[patches.score.idxmax(), ["bag", "x", "y"]].tolist() == ["$x^{$", 1280, 0]
+    hot = {}
+    for path in Path("maps").iterdir():
+        with Image.open(path) as picture:
+            red, green, blue = np.asarray(picture.convert("RGB")).T[:, : picture.width * 3 // 4]
+        x, y = np.nonzero((red > 240) & (green > 220) & (blue < 60))
+        hot[path.stem[:2]] = len(x) and (
+            x.mean() > picture.width / 2,
+            y.mean() < picture.height / 3,
+        )
+    assert hot == {"s0": 0, "_x": (True, True)}
+
+
+def test_ids_give_safe_and_distinct_file_names():
+    ids = ["TCGA-01.DX1", "../up", "a/b", "a_b", "S1", "s1", "con", "-rf", "é" * 500, "é" * 501]
+    names = file_names(ids)
+    assert (names[0], names[3]) == ("TCGA-01.DX1.png", "a_b.png")
+    assert len({name.casefold() for name in names}) == len(ids)
+    for name in names:
+        assert "/" not in name and len(name.encode()) < 255
+        assert not name.startswith((".", "-", "con"))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit slides --labels y.csv -o slides/s1.npz",
+        "fit slides --labels y.csv -o y.csv",
+        "evaluate slides --labels y.csv --scores link.csv",
+        "evaluate slides --labels y.csv --sources other.csv -o other.csv",
+        "evaluate slides --labels y.csv --test other.csv -o other.csv",
+        "evaluate m.names -o m.data",
+        "predict slides --instances model.npz",
+        "predict slides -o out.csv --heatmaps maps",
+    ],
+)
+def test_no_command_overwrites_what_it_reads(run, command):
+    write_slides([f"s{i}" for i in range(4)])
+    run("fit slides --labels y.csv -m MI-SVM")
+    for name in ("other.csv", "m.names", "m.data"):
+        Path(name).write_text("precious")
+    Path("link.csv").hardlink_to("y.csv")
+    Path("maps").mkdir()
+    Path("maps/s3.png").hardlink_to("model.npz")
+    assert "also an input" in run(command, 1)
