@@ -67,7 +67,8 @@ def k_means(X: Array, n_clusters: int, rng: np.random.RandomState) -> Array:
     _, distinct = np.unique(X[: 10 * n_clusters].round(5), axis=0, return_index=True)
     centres = X[np.sort(distinct)[: min(n_clusters, max(len(X) // 3, 2))]]
     for _ in range(5):
-        nearest = closeness(X, centres).argmax(axis=1)
+        # Discrete features give ties, which rounding error must not decide.
+        nearest = (closeness(X, centres) - 1e-11 * np.arange(len(centres), dtype=X.dtype)).argmax(1)
         _, clusters, counts = np.unique(nearest, return_inverse=True, return_counts=True)
         shares = 1 / counts[clusters]
         centres = sparse.csr_array((shares, (clusters, np.arange(len(X)))), dtype=X.dtype) @ X

@@ -24,9 +24,11 @@ from akt_pmil._base import (
 )
 from akt_pmil.auto._blend import Blend, fit_blend
 from akt_pmil.auto._blocks import Matrix
-from akt_pmil.auto._training import Training
+from akt_pmil.auto._training import FittedViews, Training
 from akt_pmil.auto._views import FAMILIES, fit_views
 from akt_pmil.bags import Array, check_bag_list, check_instances
+
+Fit = tuple[Training, list[tuple[str, FittedViews]]]  # every view, even those without a weight
 
 
 class _AutoEstimator(BaseEstimator):
@@ -66,22 +68,22 @@ class _AutoEstimator(BaseEstimator):
             X = check_instances(X, self.n_features_in_)
         return _squeeze(self._blend_.score_instances(X))
 
-    def _fit_targets(self, given: Any, bags: list[Matrix], Y: Array, groups: Any) -> None:
+    def _fit_targets(self, given: Any, bags: list[Matrix], Y: Array, groups: Any) -> Fit:
         codes = np.arange(len(bags)) if groups is None else check_groups(groups, len(bags))
         if codes.max() == 0:
             raise ValueError("the views are judged on held-out groups, so two or more are needed")
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         data = Training(bags, Y, codes, isinstance(self, RegressorMixin), seed)
         with few_threads(len(bags), 1):  # the products are many and small, even for big bags
-            views = [view for _, view in fit_views(data, self._families())]
-            self._blend_, self.view_weights_ = fit_blend(data, views)
+            views = list(fit_views(data, self._families()))
+            self._blend_, self.view_weights_ = fit_blend(data, [view for _, view in views])
         self.n_features_in_ = bags[0].shape[1]
         record_feature_names(self, given)
+        return data, views
 
     def _families(self) -> Collection[str]:
-        if self.views is None:
-            return FAMILIES
-        families = [self.views] if isinstance(self.views, str) else self.views
+        named = [self.views] if isinstance(self.views, str) else self.views
+        families = FAMILIES if named is None else named
         if not families or any(family not in FAMILIES for family in families):
             raise ValueError(f"views must name some of {', '.join(FAMILIES)}, not {self.views!r}")
         return families
@@ -164,14 +166,18 @@ class AutoMIL(_AutoEstimator, BagClassifier):
         self
             The fitted estimator.
         """
+        self._fit_views(bags, y, groups)
+        return self
+
+    def _fit_views(self, bags: Any, y: Any, groups: Any) -> Fit:
         self._validate_params()
         bags = as_sequence(bags)
         checked = check_bag_list(bags)
         labels = check_labels(y, len(checked))
         classes, signs = binary_problems(labels)
-        self._fit_targets(bags, checked, (signs.T > 0).astype(float), groups)
+        fit = self._fit_targets(bags, checked, (signs.T > 0).astype(float), groups)
         self.classes_, self.multilabel_ = classes, labels.ndim == 2
-        return self
+        return fit
 
     def decision_function(self, bags: Any) -> Array:
         """Give the log-odds of the positive class, or of each class against the rest.
@@ -266,14 +272,18 @@ class AutoMILRegressor(RegressorMixin, _AutoEstimator):
         self
             The fitted estimator.
         """
+        self._fit_views(bags, y, groups)
+        return self
+
+    def _fit_views(self, bags: Any, y: Any, groups: Any) -> Fit:
         self._validate_params()
         bags = as_sequence(bags)
         checked = check_bag_list(bags)
         Y = _check_targets(y, len(checked))
         mean, scale = Y.mean(axis=0), Y.std(axis=0)
-        self._fit_targets(bags, checked, (Y - mean) / np.where(scale > 0, scale, 1), groups)
+        fit = self._fit_targets(bags, checked, (Y - mean) / np.where(scale > 0, scale, 1), groups)
         self._mean_, self._scale_ = mean, scale
-        return self
+        return fit
 
     def predict(self, bags: Any) -> Array:
         """Predict each bag's target.

@@ -67,7 +67,8 @@ def fit_forest(
     else:
         n_trees, fraction, leaf_size = 64, 0.6, 2
         owners = instances.spread(np.arange(len(instances)))
-    groups, weights = data.groups[owners], np.bincount(owners)[owners] ** -0.5
+    # Whole weights add up exactly, so that equally good splits tie on every machine.
+    groups, weights = data.groups[owners], np.ceil(256 / np.sqrt(np.bincount(owners)))[owners]
     offset, factor = table.mean(axis=0, dtype=float), 1 / deviations(table)
     X, rng = _standardise(table, offset, factor), data.rng()
     n_seen = int(np.clip(fraction * data.n_groups, 1, data.n_groups - 1))

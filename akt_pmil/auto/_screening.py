@@ -22,9 +22,7 @@ class Screening:
         self.projected = bags = map_all(self.projection, data.bags)
         # What all instances of a big bag share says nothing about one of them.
         X = centre_bags(bags) if data.has_big_bags else bags.X.copy()
-        distances = gaps(X, k_means(X, _N_CLUSTERS, rng))
-        # An instance that is its own cluster has a distance of rounding error, so ties are exact.
-        distances[distances < 1e-5] = 0
+        distances = gaps(X, k_means(X, _N_CLUSTERS, rng)).round(5)  # ties are exact on any machine
         unusual = top_rows(bags, distances, int(np.ceil(_N_CANDIDATES / len(bags))))
         self.candidates = np.sort(rng.permutation(np.flatnonzero(unusual))[:_N_CANDIDATES])
 
@@ -47,7 +45,7 @@ class Screening:
     def witnesses(self, targets: Array) -> Array:
         """Return a row of each bag for each column of centred targets, which are 0 if held out."""
         correlations = targets.T.astype(self._reach.dtype) @ self._reach
-        best = np.argsort(-correlations, axis=1, kind="stable")[:, :_N_BEST]
+        best = np.argsort(-correlations.round(5), axis=1, kind="stable")[:, :_N_BEST]
         scores = self._directions[:, best].sum(axis=2).T @ self._bags.X.T
         return np.column_stack([self._bags.argmax(row) for row in scores])
 

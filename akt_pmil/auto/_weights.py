@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 
 from akt_pmil.bags import Array
 
-_TEMPERATURE, _STACKING_PENALTY = 2.5, 80.0
+_TEMPERATURE, _STACKING_PENALTY = 1.5, 400.0
 _NEGLIGIBLE = 0.005  # is taken from every weight, so that most views need not be kept
 _LEAST_SLOPE = 0.01  # keeps the order of the bags when no view has earned any trust
 
@@ -40,24 +40,27 @@ def weigh(held_out: Array, y: Array, folds: Array, is_regression: bool) -> Weigh
 
 
 def evidence_weights(held_out: Array, y: Array) -> Array:
-    """Give each view the weight ``(1 − r²)^(−2.5 √n)``, for its correlation r with y on n bags."""
+    """Give each view the weight ``(1 − r²)^(−1.5 √n)``, for its correlation r with y on n bags."""
     return softmax(-_TEMPERATURE * np.sqrt(len(y)) * np.log(_unexplained(held_out, y)))
 
 
 def _weights(Z: Array, y: Array, is_regression: bool) -> Array:
     """Evidence favours the best view, and stacking those that complement each other."""
-    by_evidence, stacked = evidence_weights(Z, y), _stack(Z, y)
+    least = _unexplained(Z, y).min()
+    by_evidence, stacked = evidence_weights(Z, y), _stack(Z, y, _STACKING_PENALTY * least**2)
     stacked = stacked / stacked.sum() if stacked.sum() > 1e-9 else by_evidence
-    weights = stacked if is_regression else (by_evidence + stacked) / 2
-    weights = (weights - _NEGLIGIBLE).clip(0)
+    share = 0.5
+    if is_regression:  # squared errors tell better than labels do whether stacking pays
+        gain = np.log(least / _unexplained(Z @ stacked[:, None], y)[0])
+        share = expit(len(y) / 2 * gain - np.count_nonzero(stacked))
+    weights = (share * stacked + (1 - share) * by_evidence - _NEGLIGIBLE).clip(0)
     return weights / weights.sum()
 
 
-def _stack(Z: Array, y: Array) -> Array:
-    """Solve non-negative ridge regression, with a penalty in step with the noise."""
+def _stack(Z: Array, y: Array, penalty: float) -> Array:
+    """Solve non-negative ridge regression."""
     n_views, target = Z.shape[1], (y - y.mean()) / (y.std() or 1)
-    root = np.sqrt(_STACKING_PENALTY * _unexplained(Z, y).min())
-    system = np.vstack([Z - Z.mean(axis=0), root * np.eye(n_views)])
+    system = np.vstack([Z - Z.mean(axis=0), np.sqrt(penalty) * np.eye(n_views)])
     return nnls(system, np.append(target, np.zeros(n_views)), maxiter=100 * n_views)[0]
 
 

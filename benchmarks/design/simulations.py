@@ -86,5 +86,7 @@ def amounts(rule: str, n_bags: int, size: tuple[int, int], n_features: int, seed
             X[moved] += 3 * direction
         scores = X @ direction
         bags.append(X)
-        targets.append({"maximum": scores.max(), "mean": scores.mean(), "fraction": moved.mean()}[rule])
+        targets.append(
+            {"maximum": scores.max(), "mean": scores.mean(), "fraction": moved.mean()}[rule]
+        )
     return bags, targets + rng.normal(0, 0.1 * np.std(targets), n_bags), None

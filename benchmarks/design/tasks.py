@@ -57,14 +57,28 @@ def all_tasks() -> Iterator[tuple[str, str, Callable[[], Task]]]:
     for index, n_train in enumerate([40, 160] * 3):
         yield "corel5k", str(index), partial(_photos, _corel5k, index, n_train)
     for seed, (rule, n_train, *rest) in enumerate(_CLUSTERS):
-        yield f"sim-{rule}", str(seed), partial(_halves, simulations.clusters, n_train, rule, n_train + 200, *rest, seed)
+        yield (
+            f"sim-{rule}",
+            str(seed),
+            partial(_halves, simulations.clusters, n_train, rule, n_train + 200, *rest, seed),
+        )
     for seed, (n_train, size, wanted) in enumerate([(60, 20, (8,)), (150, 12, (3, 9))]):
-        yield "sim-digits", str(seed), partial(_halves, simulations.digits, n_train, n_train + 200, size, wanted, seed)
-    for seed, settings in enumerate([(30, 5000, 0.05, False), (20, 20_000, 0.1, True), (10, 2000, 0.3, False)]):
+        yield (
+            "sim-digits",
+            str(seed),
+            partial(_halves, simulations.digits, n_train, n_train + 200, size, wanted, seed),
+        )
+    for seed, settings in enumerate(
+        [(30, 5000, 0.05, False), (20, 20_000, 0.1, True), (10, 2000, 0.3, False)]
+    ):
         yield "sim-text", str(seed), partial(_halves, simulations.text, 80, 240, *settings, seed)
     for rule in ("maximum", "fraction", "mean"):
         for seed, (n_train, *rest) in enumerate([(200, (10, 30), 10), (100, (5, 50), 30)]):
-            yield f"regress-{rule}", str(seed), partial(_halves, simulations.amounts, n_train, rule, n_train + 200, *rest, seed)
+            yield (
+                f"regress-{rule}",
+                str(seed),
+                partial(_halves, simulations.amounts, n_train, rule, n_train + 200, *rest, seed),
+            )
     for seed, settings in enumerate(_SLIDES):
         yield "slides", str(seed), partial(_slides, *settings, seed)
     for seed, settings in enumerate([(0.01, 5.0), (0.1, 1.5)]):
@@ -110,14 +124,26 @@ def _halves(simulate: Callable, n_train: int, *settings: object) -> Task:
 
 def _slides(share: float, noise: float, shift: float, seed: int) -> Task:
     data = datasets.make_slides(
-        140, n_features=192, positive_share=share, noise=noise, patient_shift=shift, random_state=100 + seed
+        140,
+        n_features=192,
+        positive_share=share,
+        noise=noise,
+        patient_shift=shift,
+        random_state=100 + seed,
     )
-    return Task(data.bags, data.labels, np.arange(80), np.arange(80, 140), data.instance_labels, data.groups)
+    return Task(
+        data.bags, data.labels, np.arange(80), np.arange(80, 140), data.instance_labels, data.groups
+    )
 
 
 def _gaussian_slides(share: float, separation: float, seed: int) -> Task:
     data = datasets.make_bags(
-        140, bag_size=(300, 700), n_features=200, positive_share=share, separation=separation, random_state=seed
+        140,
+        bag_size=(300, 700),
+        n_features=200,
+        positive_share=share,
+        separation=separation,
+        random_state=seed,
     )
     rng = np.random.default_rng(seed)
     turn = np.linalg.qr(rng.normal(size=(200, 200)))[0]

@@ -1,0 +1,103 @@
+"""AutoMIL beside the other default methods on thirteen public sets, with its ablation."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.metrics import brier_score_loss
+from sklearn.model_selection import StratifiedKFold
+
+from akt_pmil import AutoMIL, BagScaler, datasets
+from akt_pmil.auto import ABLATIONS, fit_and_score_views
+from akt_pmil.bags import BagData
+from akt_pmil.experiments.runner import Experiment, Row, grid, run, seed
+from akt_pmil.experiments.science._variants import find_variant
+from akt_pmil.metrics import auc
+
+__all__: list[str] = []
+
+DATASETS = {
+    "musk1": "Musk1",
+    "musk2": "Musk2",
+    "fox": "Fox",
+    "tiger": "Tiger",
+    "elephant": "Elephant",
+    "ucsb": "UCSB",
+    "brown_creeper": "Brown Creeper",
+    "web1": "Web 1",
+    "newsgroups1": "Newsgroups 1",
+    "newsgroups2": "Newsgroups 2",
+    "newsgroups3": "Newsgroups 3",
+    "mutagenesis1": "Mutagenesis 1",
+    "protein": "Protein",
+}
+CLASSIC_SETS = ["musk1", "musk2", "fox", "tiger", "elephant"]
+DESIGN_SETS = ["musk1", "elephant", "newsgroups1", "mutagenesis1", "protein"]
+TEST_SETS = [name for name in DATASETS if name not in DESIGN_SETS]
+
+
+def scores(
+    methods: Sequence[str] | str, datasets: Sequence[str] | str, n_shuffles: int, n_folds: int
+) -> pd.DataFrame:
+    """Give each method's results on each test fold. AutoMIL has a row for each ``views`` too."""
+    cells = grid(
+        dataset=datasets,
+        shuffle=range(n_shuffles),
+        n_folds=n_folds,
+        fold=range(n_folds),
+        method=methods,
+    )
+    return run(THIRTEEN_SETS, cells)
+
+
+def mean_over_sets(rows: pd.DataFrame, score: str) -> pd.Series:
+    """Average a score of each fold within each set, then over the sets, with a 95% interval.
+
+    The interval is for new bags from the same sets. Folds share training bags, so a set's variance
+    is Nadeau and Bengio's: that between its folds, times ``1 / n_rows + 1 / (n_folds − 1)``.
+
+    Examples
+    --------
+    >>> folds = pd.DataFrame({"dataset": "fox", "n_folds": 5, "auc": [60, 65, 70, 75, 80]})
+    >>> mean_over_sets(folds, "auc").round(1).to_dict()
+    {'mean': 70.0, 'low': 55.3, 'high': 84.7}
+    """
+    sets = rows.groupby("dataset")
+    inflation = 1 / sets.size() + 1 / (sets["n_folds"].first() - 1)
+    error = np.sqrt((sets[score].var() * inflation).sum()) / sets.ngroups
+    mean, reach = sets[score].mean().mean(), error * stats.t.ppf(0.975, len(rows) - sets.ngroups)
+    return pd.Series({"mean": mean, "low": mean - reach, "high": mean + reach})
+
+
+def _score(
+    data: BagData, dataset: str, shuffle: int, n_folds: int, fold: int, method: str
+) -> list[Row]:
+    y = np.asarray(data.labels)
+    folds = StratifiedKFold(n_folds, shuffle=True, random_state=seed("folds", dataset, shuffle))
+    train, test = list(folds.split(y, y))[fold]
+    bags, test_bags = ([data.bags[index] for index in part] for part in (train, test))
+    model = find_variant(method, {}).build(random_state=seed(dataset, shuffle, fold))
+    if not isinstance(model, AutoMIL):
+        scaler = BagScaler().fit(bags)
+        model.fit(scaler.transform(bags), y[train])
+        return [{"auc": auc(y[test], model.decision_function(scaler.transform(test_bags)))}]
+
+    views = fit_and_score_views(model, bags, y[train], test_bags)
+    chances = model.predict_proba(test_bags)[:, 1]
+    whole = {"auc": auc(y[test], chances), "brier": brier_score_loss(y[test], chances)}
+    return [whole | {"views": "all"}] + [
+        {"auc": auc(y[test], views.blend(families)), "views": name}
+        for name, families in ABLATIONS.items()
+    ]
+
+
+def _is_spot_checked(cell: Mapping[str, Any]) -> bool:
+    return (cell["dataset"], cell["shuffle"], cell["fold"]) == ("musk1", 0, 0)
+
+
+# One swapped pair of bags moves the AUC of a fold of Musk1 by 0.04.
+THIRTEEN_SETS = Experiment(
+    "thirteen_sets", _score, datasets.load_benchmark, {"auc": 0.05, "brier": 0.01}, _is_spot_checked
+)
