@@ -38,7 +38,7 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def _options(
+def _global_options(
     show_version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
