@@ -15,7 +15,7 @@ _PACKAGES = ("akt_pmil.transfer", "akt_pmil.retrieval", "akt_pmil.features")
 def class_named(name: str) -> type | None:
     """Find one of this package's classes that declare what they store."""
     for method in METHODS.values():
-        if method.class_name == name:
+        if method.class_name == name and _is_storable(method.estimator):
             return method.estimator
     if name in dir(akt_pmil) and _is_storable(found := getattr(akt_pmil, name)):
         return found
@@ -30,15 +30,7 @@ def class_named(name: str) -> type | None:
 
 
 def _is_storable(item: object) -> bool:
-    return (
-        isinstance(item, type)
-        and _is_ours(item.__module__)
-        and (
-            hasattr(item, "_stored")
-            or hasattr(item, "get_params")
-            or item.__name__ == "RidgeResult"
-        )
-    )
+    return isinstance(item, type) and _is_ours(item.__module__) and hasattr(item, "_stored")
 
 
 def _is_ours(module: str) -> bool:

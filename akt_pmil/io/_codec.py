@@ -76,6 +76,8 @@ class Encoder:
     def _object(self, value: Any) -> dict[str, Any]:
         cls = type(value)
         ours = cls is Pipeline or cls.__module__.startswith("akt_pmil.")
+        if ours and cls is not Pipeline and not hasattr(cls, "_stored"):
+            raise ValueError(f"cannot save a {cls.__name__}, which does not declare _stored")
         if not ours or self._class_named(cls.__name__) is not cls:
             raise cannot_save(value)
         state: dict[str, Any] = {}

@@ -45,12 +45,6 @@ _COMMON = {  # stored for every estimator that has them
 
 def declaration(item: Any) -> dict[str, Any]:
     """Return all that is stored of this object, besides an estimator's parameters."""
-    if not hasattr(item, "_stored"):
-        return (
-            _COMMON | {k: object for k in vars(item) if k.endswith("_") and k not in _COMMON}
-            if not is_dataclass(item)
-            else dict.fromkeys(item.__dataclass_fields__, object)
-        )
     if is_dataclass(item):
         return item._stored  # type: ignore[union-attr]
     if holds_binary_models(type(item), vars(item)):
@@ -58,10 +52,10 @@ def declaration(item: Any) -> dict[str, Any]:
     return _COMMON | item._stored
 
 
-def holds_binary_models(cls: type, state: dict[str, Any]) -> bool:
+def holds_binary_models(cls: Any, state: dict[str, Any]) -> bool:
     """Say whether this is a classifier that leaves each class to a copy of itself."""
-    own = getattr(cls, "_stored", {})
-    return issubclass(cls, BagClassifier) and "estimators_" in state and "estimators_" not in own
+    is_classifier = issubclass(cls, BagClassifier)
+    return is_classifier and "estimators_" in state and "estimators_" not in cls._stored
 
 
 def is_fitted(item: Any) -> bool:

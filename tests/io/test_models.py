@@ -59,7 +59,7 @@ def test_every_public_estimator_is_found_by_its_name():
 
 def test_no_two_stored_classes_share_a_name():
     for found in pkgutil.walk_packages(akt_pmil.__path__, "akt_pmil."):
-        if not found.name.startswith(("akt_pmil.experiments", "akt_pmil.__main__")):
+        if not found.name.startswith(("akt_pmil.experiments", "akt_pmil.cli", "akt_pmil.__main__")):
             for item in vars(importlib.import_module(found.name)).values():
                 if isinstance(item, type) and hasattr(item, "_stored"):
                     assert class_named(item.__name__) is item

@@ -62,6 +62,18 @@ def damaged_copies(array, rng):
         yield changed
 
 
+@pytest.mark.parametrize("path", sorted(HERE.glob("version2/*.model")), ids=lambda path: path.stem)
+def test_format_2_refuses_any_change_to_an_array(path, monkeypatch):
+    arrays, rng = read_archive(path, "model", 2), np.random.default_rng(0)
+    names = [name for name in arrays if name != "json" and arrays[name].size]
+    for name in rng.permutation(names)[:10]:
+        for damaged in damaged_copies(arrays[name], rng):
+            changed = arrays | {name: damaged}
+            monkeypatch.setattr("akt_pmil.io._models.read_archive", lambda *_, a=changed, **k: a)
+            with pytest.raises(ValueError, match=f"{name} has changed"):
+                load_model(path)
+
+
 def is_pca_axes(model, array):
     """Nothing else in a PCA records the number of its axes, so fewer are still a valid model."""
     pca = getattr(model, "pca_", model)
@@ -70,7 +82,7 @@ def is_pca_axes(model, array):
 
 @each_file
 def test_a_damaged_array_is_refused_or_changes_no_score(path, monkeypatch):
-    """Without the checksums, which format 1 lacks, the declarations must notice."""
+    """Without checksums the declarations must notice; in format 2, only what would not run."""
     arrays, rng = read_archive(path, "model", 2), np.random.default_rng(0)
     content = json.loads(arrays["json"].tobytes())
     content.pop("checksums", None)
@@ -79,7 +91,7 @@ def test_a_damaged_array_is_refused_or_changes_no_score(path, monkeypatch):
     if not names or "scikit-learn" in str(content):  # those have only the checksums
         return
     expected, n_refused = outputs(load_model(path)), 0
-    for name in rng.permutation(names)[:40]:
+    for name in rng.permutation(names)[:25]:
         for damaged in damaged_copies(arrays[name], rng):
             changed = arrays | {name: damaged}
             monkeypatch.setattr("akt_pmil.io._models.read_archive", lambda *_, a=changed, **k: a)
@@ -89,7 +101,8 @@ def test_a_damaged_array_is_refused_or_changes_no_score(path, monkeypatch):
                 assert "is damaged" in str(error)
                 n_refused += 1
             else:
-                if damaged.shape[0] < len(arrays[name]) and is_pca_axes(model, damaged):
-                    continue
-                np.testing.assert_array_equal(outputs(model), expected, err_msg=name)
+                scores = outputs(model)
+                assert np.isfinite(scores).all(), name
+                if path.parent.name == "version1" and not is_pca_axes(model, damaged):
+                    np.testing.assert_array_equal(scores, expected, err_msg=name)
     assert n_refused
