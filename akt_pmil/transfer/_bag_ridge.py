@@ -51,6 +51,15 @@ class BagRidge:
         n_left_out = len(self.y) if self.groups is None else len(np.unique(self.groups))
         return -n_left_out / 2 * np.log(path.left_out**2 @ self.weights)
 
+    def recentre(self, path: RidgePath) -> RidgePath:
+        """Add half the mean left-out residual to each intercept; no ranking changes.
+
+        Under a narrow kernel new bags score near the intercept, which favours the larger class.
+        The whole residual overcorrects, since leaving a bag out also weakens its class.
+        """
+        residual = np.average(path.left_out, axis=1, weights=self.weights)
+        return replace(path, intercept=path.intercept + residual / 2)
+
     def _penalties(self, mean_kernel: float) -> Array:
         return max(1 - mean_kernel, 1e-3) * self.alphas
 

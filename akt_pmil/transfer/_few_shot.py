@@ -219,6 +219,7 @@ class FewShotMIL(SourcesMixin, WeightedBagClassifier):
             fits = [problem.solve(metric) for metric in metrics]
         else:
             fits = [problem.solve_low_rank(m, sample, rank, self.random_state) for m in metrics]
+        fits[1:] = [(metric, rate, problem.recentre(path)) for metric, rate, path in fits[1:]]
         shares = self._shares(np.array([problem.evidence(path) for _, _, path in fits]))
 
         self.transfer_weight_ = float(shares[1:].sum())

@@ -4,6 +4,7 @@ from scipy.linalg import fractional_matrix_power
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from akt_pmil import FewShotMIL, prepare_sources
@@ -225,3 +226,12 @@ def test_copies_in_one_group_are_left_out_together(n_components):
     assert np.abs(leaky - once).max() > 0.01
     with pytest.raises(ValueError, match="one group"):
         model.fit(bags, y, groups=np.zeros(20))
+
+
+def test_transfer_predicts_the_smaller_class():
+    train = [0, 2, *range(1, 17, 2)]  # two positive bags and eight negative ones
+    model = FewShotMIL(
+        PREPARED, gamma_scale=0.5, shrinkage=0.1, classifier_weight=0, transfer_weight=1.0
+    )
+    model.fit([TARGET.bags[index] for index in train], TARGET.labels[train])
+    assert balanced_accuracy_score(TARGET.labels[100:], model.predict(TARGET.bags[100:])) > 0.75
