@@ -139,6 +139,8 @@ def evaluate(
         names, rank, why = request.names, None, ""
         if not names:
             names, rank, why = evaluation.default_methods(task, bool(settings or tune))
+            if "n_components" in request.settings | request.grid:
+                why = ""
         held_out, notes = _cross_validate(task, splits, request.learners(names, rank))
         tests = [split.test for split in splits]
         results = evaluation.rank_methods(task, held_out, tests)

@@ -54,7 +54,7 @@ def draw_heatmaps(
     All maps share their colours, so that a bag with nothing in it looks cold.
     """
     coldest = np.quantile(np.concatenate(inside), 0.01, axis=0)
-    hottest = np.quantile([own.max(axis=0) for own in inside], 0.9, axis=0)
+    hottest = np.max([own.max(axis=0) for own in inside], axis=0)
     coords, files = data.coords or [], file_names(data.ids)
     drawn = [row for row, places in enumerate(coords) if places is not None]
     for row in tqdm(drawn, unit="map", leave=False, disable=None):
@@ -65,7 +65,7 @@ def draw_heatmaps(
         ):
             patches = _draw_patches(axes, coords[row], inside[row][:, k])
             patches.set_clim(coldest[k], hottest[k])
-            figure.colorbar(patches, label="Score of the instance", extend="both")
+            figure.colorbar(patches, label="Score of the instance", extend="min")
             title = f"{data.ids[row][:60]}\n{names[k]} {scores[row, k]:.3g}"
             axes.set_title(title, parse_math=False, usetex=False)
         with catch_warnings():

@@ -176,5 +176,5 @@ def _print_metrics(predictor: "Predictor", data: "BagData", scores: "Array") -> 
         return
     metrics = measure(task, scores, [np.arange(len(task))])
     units = "bags" if task.groups is None else f"{task.units.max() + 1:,} groups"
-    echo(f"On {len(task):,} labelled bags, with 95% intervals over the {units}:", err=True)
+    echo(f"Labelled bags: {len(task):,}. Metrics, with 95% intervals over the {units}:", err=True)
     echo(describe_metrics(metrics), err=True)

@@ -27,12 +27,9 @@ def default_methods(task: Task, has_settings: bool) -> Defaults:
     n_instances = sum(map(len, task.bags))
     if n_instances <= _MOST_EXACT_INSTANCES:
         return Defaults(names)
-    if n_instances * task.bags[0].shape[1] > _MOST_COPIED_VALUES and not (
-        task.sources or has_settings
-    ):
-        why = (
-            f"With over {_MOST_COPIED_VALUES:,} values, only AutoMIL runs unless you name methods."
-        )
-        return Defaults(["AutoMIL"], None, why)
-    why = f"With over {_MOST_EXACT_INSTANCES:,} instances, kernels have n_components={_RANK}."
-    return Defaults(names, _RANK, why)
+    low_rank = f"With over {_MOST_EXACT_INSTANCES:,} instances, kernels have n_components={_RANK}."
+    if has_settings or n_instances * task.bags[0].shape[1] <= _MOST_COPIED_VALUES:
+        return Defaults(names, _RANK, low_rank)
+    names = ["FewShotMIL", "AutoMIL"] if task.sources else ["AutoMIL"]
+    why = f"With over {_MOST_COPIED_VALUES:,} values, the default is only {' and '.join(names)}."
+    return Defaults(names, _RANK, f"{why} {low_rank}" if task.sources else why)

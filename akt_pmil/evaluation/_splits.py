@@ -82,6 +82,9 @@ def fixed_splits(task: Task, folds: Array) -> list[Split]:
         raise ValueError(f"every bag is in the fold {str(folds[0])!r}: a split needs two")
     splits = [Split(np.flatnonzero(~x), np.flatnonzero(x), name) for name, x in tested.items()]
     _check_classes(task, splits)
+    targets = task.targets[np.concatenate([split.test for split in splits])]
+    if (targets == targets[0]).all():
+        raise ValueError("the test bags all have one label, which gives no AUC or R²: use predict")
     for split in splits if task.groups is not None else ():
         groups = np.asarray(task.groups)
         if len(shared := np.intersect1d(groups[split.train], groups[split.test])):

@@ -173,6 +173,11 @@ def test_fixed_splits_that_share_a_group_are_refused(run):
     assert "every method: '9'" in run(f"{grouped} --ignore-column fold --test b.csv", 1)
 
 
+def test_a_test_file_of_one_class_is_refused(run):
+    write("positives.csv", write_easy("bags.csv").bags[:3], "t", label=1)
+    assert "all have one label" in run(f"evaluate bags.csv {SVM} --test positives.csv", 1)
+
+
 def test_folds_that_lack_a_class_are_measured_together(run):
     data = write_easy("bags.csv", 12, fold=np.arange(12))
     assert "measured together" in run(
