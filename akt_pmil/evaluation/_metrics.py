@@ -92,7 +92,7 @@ def decisions(task: Task, scores: Array) -> Array:
 
 
 def _varies(targets: Array) -> Array:
-    return targets.any(axis=0) & ~targets.all(axis=0)
+    return np.asarray(targets.any(axis=0) & ~targets.all(axis=0))
 
 
 def _mean(values: Array) -> Measured:
