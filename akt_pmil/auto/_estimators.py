@@ -1,5 +1,6 @@
 """AutoMIL and AutoMILRegressor."""
 
+import warnings
 from collections.abc import Collection
 from typing import Any, ClassVar, Self
 
@@ -175,9 +176,14 @@ class AutoMIL(_AutoEstimator, BagClassifier):
         checked = check_bag_list(bags)
         labels = check_labels(y, len(checked))
         classes, signs = binary_problems(labels)
-        fit = self._fit_targets(bags, checked, (signs.T > 0).astype(float), groups)
+        data, views = self._fit_targets(bags, checked, (signs.T > 0).astype(float), groups)
+        if not np.ptp(data.summary, axis=0).any():
+            warnings.warn(
+                "AutoMIL gives every training bag the same class: their features do not differ",
+                stacklevel=3,
+            )
         self.classes_, self.multilabel_ = classes, labels.ndim == 2
-        return fit
+        return data, views
 
     def decision_function(self, bags: Any) -> Array:
         """Give the log-odds of the positive class, or of each class against the rest.

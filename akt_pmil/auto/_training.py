@@ -119,9 +119,17 @@ class Training:
         return rows
 
     def _commonest(self, n_columns: int) -> Array:
-        counts = np.bincount(self._sparse_rows.indices, minlength=1)
-        n_used = max(np.count_nonzero(counts), 1)
-        return np.sort(np.argsort(-counts, kind="stable")[: min(n_columns, n_used)])
+        """Return the sparse features that occur in the most groups, and in three if possible.
+
+        A word that only one bag uses would be known when that bag is held out, but the words of
+        a new bag are not: held-out scores would then say little about new ones.
+        """
+        rows = self._sparse_rows
+        owners = np.repeat(np.repeat(self.groups, self.sizes), np.diff(rows.indptr))
+        pairs = np.unique(rows.indices.astype(np.int64) * self.n_groups + owners)
+        counts = np.bincount(pairs // self.n_groups, minlength=1)
+        n_shared = np.count_nonzero(counts >= min(3, counts.max()))
+        return np.sort(np.argsort(-counts, kind="stable")[: min(n_columns, n_shared)])
 
     @cached_property
     def _moments(self) -> tuple[Columns, Array, Array]:
