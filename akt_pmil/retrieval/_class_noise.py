@@ -9,6 +9,8 @@ The last factor lets mistakes favour the classes that a photo resembles, as peop
 parameters take their most probable values under weak priors.
 """
 
+from operator import itemgetter
+
 import numpy as np
 from scipy.optimize import Bounds, minimize
 from scipy.special import softmax
@@ -56,11 +58,15 @@ class ClassNoise:
         ]
         self.ends = np.cumsum([len(part) for part in spreads])
         self.precision = np.concatenate(spreads) ** -2.0
+        photos_each = np.concatenate(
+            [np.full(len(part), len(self.sample) / len(part)) for part in spreads]
+        )
+        self.scale = np.sqrt(self.precision + photos_each / 20)
         lower, upper = np.full(self.ends[-1], -np.inf), np.full(self.ends[-1], np.inf)
         lower[:n_kinds] = 0
         lower[n_kinds], upper[n_kinds] = -_MAX_RESEMBLANCE, 0
         lower[n_kinds + 1] = _MIN_LOG_FIDELITY - _USUAL_LOG_FIDELITY
-        self.bounds, self.mean = Bounds(lower, upper), np.zeros(self.ends[-1])
+        self.lower, self.upper, self.mean = lower, upper, np.zeros(self.ends[-1])
         self.mean[0] = _USUAL_WEIGHT
         # Distinct classes with wrong labels, and vague classes with right ones, are rival maxima.
         self.starts = [self.mean, np.zeros_like(self.mean)]
@@ -71,16 +77,30 @@ class ClassNoise:
         ``evidence`` has shape (n_kinds, n_classes, n_photos), and the pictures' comes first.
         """
         sample = evidence.take(self.sample, axis=2), self.labels.take(self.sample, axis=1)
-        fits = [
-            minimize(self._loss, start, sample, method="L-BFGS-B", jac=True, bounds=self.bounds)
-            for start in self.starts
-        ]
-        theta = min(fits, key=lambda fit: fit.fun).x
+        _, theta = min((self._minimise(start, sample) for start in self.starts), key=itemgetter(0))
         self.starts = [theta]
         joint, confusion, fidelity, appeal = self._terms(theta, evidence)
         joint *= _sum_over_labels(confusion, fidelity, appeal * self.labels)
         joint /= _sum_over_labels(confusion, fidelity, appeal)
         return joint / joint.sum(axis=0)
+
+    def _minimise(self, start: Array, sample: tuple[Array, Array]) -> tuple[float, Array]:
+        """Return the least loss and its theta, by L-BFGS on parameters of about equal curvature."""
+
+        def loss(scaled: Array) -> tuple[float, Array]:
+            value, gradient = self._loss(scaled / self.scale, *sample)
+            return value, gradient / self.scale
+
+        bounds = Bounds(self.lower * self.scale, self.upper * self.scale)
+        fit = minimize(
+            loss,
+            start * self.scale,
+            method="L-BFGS-B",
+            jac=True,
+            bounds=bounds,
+            options={"ftol": 1e-7},
+        )
+        return fit.fun, fit.x / self.scale
 
     def _terms(self, theta: Array, evidence: Array) -> tuple[Array, Array, Array, Array]:
         """Return the classes' probabilities before the label is seen, and the noise's factors."""

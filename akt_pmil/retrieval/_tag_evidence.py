@@ -8,10 +8,10 @@ factorisation. Targets and scores have a row for each tag and a column for each 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cholesky, inv, solve_triangular
+from sklearn.metrics.pairwise import rbf_kernel
 
 from akt_pmil._system import check_fits
 from akt_pmil.bags import Array
-from akt_pmil.kernels import rbf
 from akt_pmil.retrieval._voronoi import voronoi_cells
 
 # benchmarks/design/ holds the searches behind these settings.
@@ -33,10 +33,12 @@ def picture_factor(
         f"Comparing {len(X):,} photos with {size:,} landmarks",
         "Take fewer photos at a time.",
     )
+    # Our own kernel is compiled, and loading it would take as long as a search does.
+    X = X - X.mean(axis=0)
     landmarks = _landmarks(X, size, rng)
-    kernel = rbf(X, landmarks, gamma)
+    kernel = rbf_kernel(X, landmarks, gamma)
     kernel -= kernel.mean(axis=0)
-    penalty = rbf(landmarks, landmarks, gamma) + _JITTER * np.eye(len(landmarks))
+    penalty = rbf_kernel(landmarks, gamma=gamma) + _JITTER * np.eye(len(landmarks))
     root = cholesky(kernel.T @ kernel + alpha * penalty, lower=True, check_finite=False)
     return solve_triangular(root, kernel.T, lower=True, overwrite_b=True, check_finite=False).T
 

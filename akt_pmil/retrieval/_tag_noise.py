@@ -21,7 +21,8 @@ _MEAN_SPREAD = 1.5  # the standard deviation of the prior's mean, between collec
 _USUAL_RATES, _USUAL_WEIGHT = (0.5, -1.0), 1.0  # the mean of that mean
 _N_MEAN_UPDATES = 4
 _MAX_PAIRS, _MIN_STRATUM = 400_000, 200  # set the size of the sample that is fitted
-_MAX_ITER, _MAX_HALVINGS, _TOL = 50, 10, 1e-5
+_MAX_ITER, _MAX_HALVINGS = 50, 10
+_TOL = 1e-3  # the gain in log posterior below which a tag has converged
 _INTERCEPT = 2  # its place in theta
 
 
@@ -146,7 +147,7 @@ def _maximise(
         for _ in range(_MAX_HALVINGS):
             trial = np.maximum(theta[pending] + step, lower)
             value = log_posterior(pending, trial)
-            improved = value > best[pending] - _TOL / 10
+            improved = value > best[pending] - 1e-9
             theta[pending[improved]], best[pending[improved]] = trial[improved], value[improved]
             pending, step = pending[~improved], step[~improved] / 2
             if not len(pending):

@@ -24,6 +24,7 @@ from akt_pmil.bags import Array
 from akt_pmil.datasets import load_corel5k
 from akt_pmil.features import DEFAULT_TEXT_MODEL, search_vectors, text_vectors
 from akt_pmil.retrieval import PhotoSearch
+from akt_pmil.retrieval._tag_evidence import picture_factor
 from benchmarks.measure import Row
 from benchmarks.photos import (
     NOISE_LEVELS,
@@ -67,6 +68,16 @@ FOR_KEYWORDS = {
     "_tag_noise._N_MEAN_UPDATES": [0],
     "_exclusive_tags._MIN_COVERAGE": [0.5],
 }
+
+
+_FACTORS: dict[Any, Array] = {}
+
+
+def remembered_factor(X: Array, n_landmarks: int, gamma: float, alpha: float, rng: Any) -> Array:
+    """Most settings leave the slowest step alone. Its ``gamma`` tells the collections apart."""
+    if (key := (X.shape, n_landmarks, gamma, alpha)) not in _FACTORS:
+        _FACTORS[key] = picture_factor(X, n_landmarks, gamma, alpha, rng)
+    return _FACTORS[key]
 
 
 def vary(settings: dict[str, list[Any]], measure: Callable[[], Iterator[Row]]) -> Iterator[Row]:
@@ -172,5 +183,6 @@ def wishes() -> Iterator[Row]:
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (classes, keywords, wishes)}
     for name in sys.argv[1:] or parts:
-        table = pd.DataFrame(parts[name]())
+        with patch("akt_pmil.retrieval._photo_search.picture_factor", remembered_factor):
+            table = pd.DataFrame(parts[name]())
         table.to_csv(Path(__file__).with_name(f"tags_{name}.csv"), index=False, float_format="%.3f")
