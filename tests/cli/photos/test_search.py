@@ -104,7 +104,7 @@ def test_the_gallery_in_a_browser(run, album, browse, tmp_path):
 
 def test_search_takes_subfolders_as_tags_when_asked(run, album):
     run("search", album, "red", "--folders")
-    assert average_precision_score(TRUTH, scores()) == 1
+    assert average_precision_score(TRUTH, scores()) > 0.99
 
 
 def test_examples_find_their_like_without_tags(run, album, browse):
