@@ -23,6 +23,9 @@ def audit(
     top: Annotated[
         int, Option(min=1, metavar="N", help="The most suggestions in the gallery.")
     ] = 2000,
+    threshold: Annotated[
+        float, Option(min=0, max=1, metavar="P", help="Suggest a change where doubt is above this.")
+    ] = 0.5,
     kind: photo_options.Features = None,
     network: options.Network = None,
     seed: options.Seed = 0,
@@ -56,7 +59,10 @@ def audit(
         outputs.protect(collection.files(network))
         source = read_tags_to_check(collection)
         pairs, notes = find_doubts(collection, network, seed, jobs)
-        about = [f"Tags: {source}. Features: {kind}.", *notes]
+        suggestions = [pair for pair in pairs if pair.doubt > threshold]
+        n_doubtful = sum(pair.tagged for pair in suggestions)
+        counts = f"Doubtful: {n_doubtful:,}. Likely missing: {len(suggestions) - n_doubtful:,}."
+        about = [f"Tags: {source}. Features: {kind}.", *notes, counts]
         if csv:
             rows = (
                 (collection.names[pair.photo], pair.tag, int(pair.tagged), f"{pair.doubt:.6f}")
@@ -64,13 +70,10 @@ def audit(
             )
             write_csv(csv_scratch, ["file", "tag", "tagged", "doubt"], rows)
         if html:
-            page = audit_gallery(collection, " ".join(about), pairs, top, jobs)
+            page = audit_gallery(collection, " ".join(about), suggestions, top, jobs)
             html_scratch.write_text(page, "utf-8", errors="replace")
-    for pair in pairs[:10]:
-        if pair.is_suggestion:
-            change = "remove" if pair.tagged else "add"
-            outputs.report(
-                f"{pair.doubt:5.2f}  {collection.names[pair.photo]}: {change} {pair.tag}"
-            )
+    for pair in suggestions[:10]:
+        change = "remove" if pair.tagged else "add"
+        outputs.report(f"{pair.doubt:5.2f}  {collection.names[pair.photo]}: {change} {pair.tag}")
     outputs.report("\n".join(about))
     outputs.report(f"Wrote {' and '.join(str(path) for path in (csv, html) if path)}")

@@ -10,8 +10,7 @@ from akt_pmil.bags import Array
 from akt_pmil.cli._collection import Collection
 from akt_pmil.io import listing
 from akt_pmil.io._tags import folder_tags
-from akt_pmil.retrieval import PhotoSearch, split_tags, tag_key
-from akt_pmil.retrieval._tag_matrix import MIN_PHOTOS
+from akt_pmil.retrieval import MIN_PHOTOS, PhotoSearch, split_tags, tag_key
 
 # 20,000 photos lack ten million of 500 tags, and nearly all of those rightly.
 MAX_MISSING = 100_000
@@ -24,10 +23,6 @@ class Pair(NamedTuple):
     tag: str
     tagged: bool
     doubt: float
-
-    @property
-    def is_suggestion(self) -> bool:
-        return self.doubt > 0.5
 
 
 def read_tags_to_check(collection: Collection) -> str:
@@ -81,11 +76,7 @@ def find_doubts(
         Pair(rows[row], model.vocabulary_[column], has_tag, chance)
         for row, column, has_tag, chance in zip(*columns, strict=True)
     ]
-    suggested = tagged[doubt > 0.5]
-    notes = [
-        f"Checked {len(model.vocabulary_):,} tags on {len(rows):,} photos. Doubtful: "
-        f"{suggested.sum():,}. Likely missing: {(~suggested).sum():,}."
-    ]
+    notes = [f"Checked {len(model.vocabulary_):,} tags on {len(rows):,} photos."]
     if model.rare_tags_:
         notes.append(f"On too few photos to check, or on nearly all: {listing(model.rare_tags_)}.")
     notes += [f"These exclude each other: {listing(group)}." for group in model.exclusive_[:3]]

@@ -47,10 +47,9 @@ def search_gallery(title: str, about: str, results: Sequence["Result"], top: int
 
 
 def audit_gallery(
-    collection: "Collection", about: str, pairs: Sequence["Pair"], top: int, jobs: int
+    collection: "Collection", about: str, suggestions: list["Pair"], top: int, jobs: int
 ) -> str:
     """Show up to ``top`` suggestions to accept or reject, with every photo's tags to download."""
-    suggestions = [pair for pair in pairs if pair.is_suggestion]
     shown = _share_among_tags(suggestions, top)
     photos, names, tags = collection.photos, collection.names, collection.tags
     thumbnails = _thumbnails((photos[pair.photo] for pair in shown), jobs)
@@ -77,7 +76,7 @@ def audit_gallery(
     script = (_TEMPLATES / "audit.js").read_text("utf-8")
     return _render(
         "audit.html.j2",
-        title=collection.folder.resolve().name,
+        title=f"Tags in {collection.folder.resolve().name}",
         about=about,
         n_suggestions=len(suggestions),
         data=data,

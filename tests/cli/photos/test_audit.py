@@ -111,7 +111,7 @@ def test_accepted_suggestions_and_no_others_reach_the_download(run, tags, browse
     run("audit", "photos", "--tags", "tags.csv")
     assert not formulas("audit.csv")
     page = browse("audit.html")
-    assert page.title() == "photos: tag audit"
+    assert page.title() == "Tags in photos: photo audit"
     assert page.evaluate("[...document.images].every(image => image.naturalWidth == 48)")
     assert download(page) == tags
 
@@ -147,6 +147,15 @@ def test_the_keyboard_alone_reviews_a_gallery_and_others_keep_their_own(run, mis
     few = browse("few.html")
     assert few.evaluate(choices) == [None] * 3
     assert few.locator("option").all_inner_texts()[1:4] == ["blue (1)", "green (1)", "red (1)"]
+
+
+def test_a_long_gallery_draws_its_cards_as_they_are_reached(run, misfiled, browse):
+    run("audit", "photos", "--threshold", "0")
+    page = browse("audit.html")
+    assert page.locator("figure").count() == 60
+    page.locator("figure").last.press("a")
+    assert page.locator("figure").count() == 120
+    assert page.locator("figure").nth(60).evaluate("card => card === document.activeElement")
 
 
 def test_classes_with_spaces_stay_whole_in_the_download(run, misfiled, browse):
