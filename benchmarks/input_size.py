@@ -1,7 +1,6 @@
 """Choose DINOv2's input size and pooling for search and audit, on their design data alone."""
 
 import time
-from collections.abc import Iterator
 
 import numpy as np
 from sklearn.linear_model import RidgeCV
@@ -23,7 +22,7 @@ def held_out_precision(X: Array, truth: Array) -> float:
     return average_precision_score(truth, ridge.fit(X, truth * 1.0).cv_results_[..., 0])
 
 
-def input_size() -> Iterator[Row]:
+def input_size() -> list[Row]:
     from akt_pmil.features import PretrainedFeatures
     from akt_pmil.features._search_vectors import balance_halves
 
@@ -35,6 +34,7 @@ def input_size() -> Iterator[Row]:
         "Corel-5k": ([corel.paths[row] for row in rows], corel.truth[rows, :20]),
         "CIFAR-10": ([cifar.paths[row] for row in first], np.eye(10)[cifar.labels[first]]),
     }
+    table = []
     for size in SIZES:
         network = PretrainedFeatures(pooling="class+mean", size=size)
         row: Row = {"pixels": size}
@@ -48,7 +48,8 @@ def input_size() -> Iterator[Row]:
             start = time.process_time()
             network.transform(corel.paths[:N_TIMED])
             milliseconds = 1000 * (time.process_time() - start) / N_TIMED
-        yield row | {"CPU ms a photo": round(milliseconds)}
+        table.append(row | {"CPU ms a photo": round(milliseconds)})
+    return table
 
 
 PARTS = {"input_size": input_size}

@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -50,7 +49,7 @@ def simulate_collection(folder: Path, photos: list[Path]) -> None:
     write_csv(folder / "many.csv", ["file", "tags"], rows)
 
 
-def photo_commands() -> Iterator[Row]:
+def photo_commands() -> list[Row]:
     corel = load_corel5k(download=True)
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -69,14 +68,18 @@ def photo_commands() -> Iterator[Row]:
             "Simulated: audit": f"audit many {many}",
         }
         start_up = np.median([run(["-c", _START_UP], folder)[0] for _ in range(3)])
+        table: list[Row] = []
         for name, command in commands.items():
             seconds, peak = run(["-m", "akt_pmil", *command.split(), "--jobs", "1"], folder)
-            yield {
-                "run": name,
-                "CPU seconds": round(seconds, 1),
-                "less imports": round(seconds - start_up, 1),
-                "peak GB": round(peak, 2),
-            }
+            table.append(
+                {
+                    "run": name,
+                    "CPU seconds": round(seconds, 1),
+                    "less imports": round(seconds - start_up, 1),
+                    "peak GB": round(peak, 2),
+                }
+            )
+    return table
 
 
 PARTS = {"photo_commands": photo_commands}

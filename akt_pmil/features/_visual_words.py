@@ -131,6 +131,9 @@ class VisualWords(PhotoExtractor):
         tags.requires_fit = True
         return tags
 
+    def _is_consistent(self) -> bool:
+        return self.codebooks_.shape[1] == self.n_words
+
     def _describe(self, pixels: Array) -> Array:
         """Return one row for each point: its detector, then its descriptor."""
         grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)

@@ -50,6 +50,8 @@ def read_tag_table(path: PathLike, folder: Path, names: Sequence[str]) -> TagTab
             cells[found[0]] += own
         elif found:
             problems.append(f"line {line}: {name} could be {len(found)} photos; give its path")
+        elif table.header is None and _columns([name_key(name)], _FILE_COLUMNS):
+            problems.append(f"line {line}: no column is called tags, so all are read as tags")
         else:
             problems.append(f"line {line}: {name or 'an empty name'} is not among the photos")
     if not any(cells):

@@ -45,6 +45,11 @@ def test_names_that_could_be_several_photos_are_not_guessed(tmp_path):
     )
 
 
+def test_a_header_without_a_column_of_tags_is_reported(tmp_path):
+    tags, (problem,), _ = read(tmp_path, "file,date\na.jpg,2020\n")
+    assert tags[0] == ["2020"] and "no column is called tags" in problem
+
+
 def test_a_missing_photo_does_not_tag_its_namesake(tmp_path):
     tags, problems, _ = read(tmp_path, "file,tags\na.jpg,sky\ntrip/a.jpg,sea\n")
     assert tags[0] == ["sky"]
