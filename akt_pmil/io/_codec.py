@@ -183,13 +183,15 @@ def _class_named(name: str) -> Any:
 
 
 def _fitted_state(model: Any) -> dict[str, Any]:
-    declared, state = declaration(model), vars(model)
-    if others := [name for name in state if name.endswith("_") and name not in declared]:
+    """Return the declared attributes, and any public ones that the user has added."""
+    declared = declaration(model)
+    names = [name for name in vars(model) if name.endswith("_")]
+    if private := [name for name in names if name.startswith("_") and name not in declared]:
         raise ValueError(
-            f"cannot save {others[0]}, which is not in {type(model).__name__}._stored: "
+            f"cannot save {private[0]}, which is not in {type(model).__name__}._stored: "
             "declare it there, or delete it"
         )
-    return {name: state[name] for name in declared if name in state}
+    return {name: vars(model)[name] for name in names}
 
 
 def _upgrade(cls: Any, stored: dict[str, Any], version: int) -> None:

@@ -23,6 +23,7 @@ from akt_pmil.datasets import make_tagged, make_transfer_bags
 from akt_pmil.io import load_model, save_model, write_bags
 from akt_pmil.io._archive import read_archive, write_archive
 from akt_pmil.io._classes import class_named
+from akt_pmil.io._declarations import declaration
 from akt_pmil.preprocessing import make_bag_pipeline
 
 PUBLIC = [
@@ -78,6 +79,7 @@ def test_bag_classifiers_round_trip(cls, labels, path):
     copy = reloaded(model, path)
     assert repr(copy) == repr(model)
     assert vars(copy[-1]).keys() == vars(model[-1]).keys()
+    assert {name for name in vars(model[-1]) if name[-1] == "_"} <= declaration(model[-1]).keys()
     scores = model.decision_function(DATA.bags)
     np.testing.assert_array_equal(copy.decision_function(DATA.bags), scores)
     np.testing.assert_array_equal(copy.predict(DATA.bags), model.predict(DATA.bags), strict=True)
@@ -187,10 +189,13 @@ def test_an_edited_file_is_refused(change, message, path):
         load_model(path)
 
 
-def test_only_declared_attributes_are_saved(path):
+def test_a_users_own_attribute_is_kept_but_no_undeclared_private_one(path):
     model = MILES().fit(DATA.bags, DATA.labels)
-    model.extra_ = 1
-    with pytest.raises(ValueError, match=r"extra_, which is not in MILES\._stored"):
+    model.trained_on_ = "batch 7"
+    save_model(model, path)
+    assert load_model(path).trained_on_ == "batch 7"
+    model._extra_ = 1
+    with pytest.raises(ValueError, match=r"_extra_, which is not in MILES\._stored"):
         save_model(model, path)
 
 
