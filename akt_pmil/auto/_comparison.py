@@ -27,7 +27,7 @@ def compare_bags(bags: Bags, others: Bags) -> Comparison:
     result = np.zeros((4, len(bags), len(others)))
     lefts = [(rows, part, row_norms(part.X, squared=True)) for rows, part in bags.blocks(_TILE)]
     for columns, right in others.blocks(_TILE):
-        transposed = right.X.T.tocsr() if sparse.issparse(right.X) else right.X.T
+        transposed = sparse.csr_array(right.X.T) if sparse.issparse(right.X) else right.X.T
         right_norms = row_norms(right.X, squared=True)
         for rows, left, left_norms in lefts:
             if bags is others and rows.start < columns.start:

@@ -115,7 +115,8 @@ class AutoMIL(_AutoEstimator, BagClassifier):
     .. math:: \log \frac{P(y = 1)}{P(y = 0)} = a \sum_v w_v f_v(B) + b.
 
     Beyond 30,000 instances or 8 million values, the time is linear in the instances, the bags are
-    read in blocks and never copied, and float32 stays float32. Sparse bags stay sparse.
+    read in blocks and never copied, and float32 stays float32. Features that are nine tenths
+    zeros are kept sparse, and of those only the 50,000 commonest are used.
 
     Parameters
     ----------

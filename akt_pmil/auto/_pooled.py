@@ -35,13 +35,13 @@ def fit_pooled(data: Training) -> FittedViews:
     means, extremes, three, four = _tables(data.summary)
     # Trying more features at a split finds the few that matter; trying fewer averages the many.
     many = max(np.sqrt(four.shape[1]), min(0.3 * four.shape[1], 100))
-    models, held_out = zip(
+    fits: list[tuple[Affine | Forest, Array]] = [
         fit_ridge(means, data, deviations(means)),
         fit_ridge(extremes, data, deviations(extremes, pooling=1)),
         fit_forest(three, data, np.sqrt(three.shape[1])),
         fit_forest(four, data, many),
-        strict=True,
-    )
+    ]
+    models, held_out = zip(*fits, strict=True)
     return FittedViews(PooledViews(data.table_columns, list(models)), _NAMES, np.stack(held_out, 1))
 
 

@@ -29,7 +29,8 @@ def solve_ridge_path(
     root, share = np.sqrt(weights), weights / weights.sum()
     mean = share @ K
     centred = K - mean - (mean - mean @ share)[:, None]
-    spectrum, basis = _positive_part(centred * np.outer(root, root), weights @ K.diagonal())
+    size = float(weights @ K.diagonal())
+    spectrum, basis = _positive_part(centred * np.outer(root, root), size)
     to_coef = root[:, None] * basis
     to_coef -= np.outer(share, to_coef.sum(axis=0))  # rounding error, which 1 / penalty magnifies
     return _path(spectrum, basis, to_coef, mean, y, weights, penalties, groups)
