@@ -5,8 +5,8 @@ It then gets the label l with probability proportional to ::
 
     (confusion_kl + [k = l] fidelity_k) exp(resemblance · picture_evidence_l)
 
-The last factor lets mistakes favour the classes that a photo resembles, as people's do. All the
-parameters take their most probable values under weak priors.
+The last factor, a label's appeal, lets mistakes favour the classes that a photo resembles, as
+people's do. All the parameters take their most probable values under priors.
 """
 
 from operator import itemgetter
@@ -17,17 +17,17 @@ from scipy.special import softmax
 
 from akt_pmil.bags import Array
 
-# benchmarks/design/ holds the searches behind these settings. Without the two bounds, the model
-# could call every label noise, and explain it by resemblance alone.
+# benchmarks/design/ holds the searches behind these settings. A spread is the scale of a prior.
+_USUAL_WEIGHT, _WEIGHT_SPREAD = 7.0, 2.0  # where the labels cannot tell, classes are distinct
+_USUAL_LOG_FIDELITY, _FIDELITY_SPREAD = 2.0, 0.7
+# Without these two bounds, the model could call every label noise and explain it by resemblance.
 _MAX_RESEMBLANCE, _MIN_LOG_FIDELITY = 0.8, -1.0
 _RESEMBLANCE_SPREAD = 0.1
-_CONFUSION_SPREAD = 0.7  # the scale of Student's t, the prior on the log of each confusion
-_DEGREES_OF_FREEDOM = 4  # heavy tails let one pair of classes be confused far more than the rest
-_USUAL_LOG_FIDELITY, _FIDELITY_SPREAD = 2.0, 0.7
-_USUAL_WEIGHT, _WEIGHT_SPREAD = 7.0, 2.0  # where the labels cannot tell, classes are distinct
+# Student's t, whose heavy tails let one pair of classes be confused far more than the rest.
+_CONFUSION_SPREAD, _DEGREES_OF_FREEDOM = 0.7, 4
 # Photos for each pair of classes. With fewer, confusions have a tighter prior, or are not fitted.
 _MANY_PER_PAIR, _MIN_PER_PAIR = 30, 2
-_MAX_VALUES, _MIN_PHOTOS = 200_000, 1000  # set the size of the sample that is fitted
+_MAX_VALUES, _MIN_SAMPLE = 200_000, 1000  # set the number of photos that are fitted
 
 
 class ClassNoise:
@@ -39,13 +39,14 @@ class ClassNoise:
 
     def __init__(self, labels: Array, n_kinds: int, has_none: bool) -> None:
         n_classes, n_photos = labels.shape
-        size = max(_MAX_VALUES // n_classes, _MIN_PHOTOS)
+        size = max(_MAX_VALUES // n_classes, _MIN_SAMPLE)
         self.sample = np.sort(np.random.default_rng(0).permutation(n_photos)[:size])
         self.labels, self.fraction = labels, labels.mean(axis=1)
         self.is_none = has_none & (np.arange(n_classes) == n_classes - 1)
         per_pair = len(self.sample) / n_classes**2
         n_rows = n_classes if per_pair >= _MIN_PER_PAIR else 1
         confusion_spread = _CONFUSION_SPREAD * min(per_pair / _MANY_PER_PAIR, 1) ** 0.5
+
         # The parts of the parameter vector theta, with the spreads of their priors.
         spreads = [
             np.full(n_kinds, _WEIGHT_SPREAD),  # w
@@ -58,18 +59,19 @@ class ClassNoise:
         ]
         self.ends = np.cumsum([len(part) for part in spreads])
         self.precision = np.concatenate(spreads) ** -2.0
-        photos_each = np.concatenate(
-            [np.full(len(part), len(self.sample) / len(part)) for part in spreads]
-        )
-        self.scale = np.sqrt(self.precision + photos_each / 20)
-        lower, upper = np.full(self.ends[-1], -np.inf), np.full(self.ends[-1], np.inf)
-        lower[:n_kinds] = 0
-        lower[n_kinds], upper[n_kinds] = -_MAX_RESEMBLANCE, 0
-        lower[n_kinds + 1] = _MIN_LOG_FIDELITY - _USUAL_LOG_FIDELITY
-        self.lower, self.upper, self.mean = lower, upper, np.zeros(self.ends[-1])
+        self.mean = np.zeros(self.ends[-1])
         self.mean[0] = _USUAL_WEIGHT
-        # Distinct classes with wrong labels, and vague classes with right ones, are rival maxima.
+        # Distinct classes with wrong labels, and vague classes with right ones, are rival optima.
         self.starts = [self.mean, np.zeros_like(self.mean)]
+
+        self.lower, self.upper = np.full_like(self.mean, -np.inf), np.full_like(self.mean, np.inf)
+        self.lower[:n_kinds] = 0
+        self.lower[n_kinds], self.upper[n_kinds] = -_MAX_RESEMBLANCE, 0
+        self.lower[n_kinds + 1] = _MIN_LOG_FIDELITY - _USUAL_LOG_FIDELITY
+
+        # The loss curves more along a parameter that more photos share.
+        sizes = np.diff(self.ends, prepend=0)
+        self.scale = np.sqrt(self.precision + len(self.sample) / sizes.repeat(sizes) / 20)
 
     def fit_posterior(self, evidence: Array) -> Array:
         """Fit, starting from the last fit, and return each class's probability for each photo.

@@ -35,7 +35,8 @@ def log_odds(evidence: Array, tagged: Array, min_weights: Array | float = 0.0) -
     fraction = tagged.mean(axis=1, keepdims=True)
     stratum_size = max(_MAX_PAIRS // (3 * len(tagged)), _MIN_STRATUM)
     samples = (_sample(*tag, stratum_size) for tag in zip(evidence, tagged, strict=True))
-    theta = _fit(_Likelihood(*map(np.array, zip(*samples, strict=True)), fraction), min_weights)
+    design, sampled_tags, weights = map(np.array, zip(*samples, strict=True))
+    theta = _fit(_Likelihood(design, sampled_tags, weights, fraction), min_weights)
     a, b = _rates(theta, fraction)
     odds = np.einsum("tk,tkn->tn", theta[:, _INTERCEPT + 1 :], evidence)
     odds += theta[:, [_INTERCEPT]]
