@@ -42,7 +42,8 @@ class FeatureCache:
             if not S_ISREG(status.st_mode):
                 return None
             folder, name = os.path.split(path)
-            key = (self.recipe, os.path.join(self._real_folder(folder), name), *_state(status))
+            real_path = os.path.join(self._real_folder(folder), name)
+            key: tuple[Any, ...] = (self.recipe, real_path, *_state(status))
             if may_have_16_bits(path):  # Release 0.1.0 cached these photos too dark.
                 key += ("scaled to its depth",)
         except (OSError, ValueError):

@@ -158,7 +158,7 @@ def may_have_16_bits(path: str) -> bool:
 
 def _decode(image: ImageFile.ImageFile, size: int) -> Image.Image:
     """Decode a photo upright. A JPEG is reduced on the way, to no less than ``size``."""
-    has_16_bit_colour = image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[:1])
+    has_16_bit_colour = image.mode in ("RGB", "RGBA") and ";16" in str(image.tile)
     image.draft(None, (size, size))
     if has_16_bit_colour and np.asarray(image)[..., :3].max() < 64:
         # Pillow keeps only the high byte of a colour, which here holds little of the picture.

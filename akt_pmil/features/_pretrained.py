@@ -166,7 +166,7 @@ class PretrainedFeatures(PhotoExtractor):
                 # A model of both pictures and text holds its vision half under this name.
                 vision = getattr(network, "vision_model", network)
                 return self._pool(vision(pixel_values=pixels).last_hidden_state).numpy()
-        except (RuntimeError, ValueError) as error:
+        except (AttributeError, RuntimeError, TypeError, ValueError) as error:
             raise ValueError(
                 f"{self.model} cannot describe photos of {self.size} pixels: {_reason(error)}"
             ) from None
@@ -222,7 +222,7 @@ def _reason(error: Exception) -> str:
 def _loading(name: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (OSError, TypeError, ValueError) as error:
         raise OSError(f"cannot load the vision model {name}: {_reason(error)}") from None
 
 

@@ -1,6 +1,7 @@
 """The vectors that ``search`` and ``audit`` learn from."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import StandardScaler, normalize
@@ -65,7 +66,8 @@ def balance_halves(X: Array) -> Array:
 
 def _extractor(network: str) -> PretrainedFeatures:
     """Choose the pooling and the input size. Most networks need the size they were trained on."""
-    config = {"model_type": "dinov2"} if network == DEFAULT_MODEL else model_config(network)
+    # The default is known, which saves importing the hub's client.
+    config: Any = {"model_type": "dinov2"} if network == DEFAULT_MODEL else model_config(network)
     trained_size = config.get("vision_config", config).get("image_size")
     if config.get("model_type", "").startswith("dinov2"):
         size = DINOV2_SIZE
