@@ -56,7 +56,7 @@ def features(
     """
     from akt_pmil import features as extractors
     from akt_pmil.cli import _photo_folders as folders
-    from akt_pmil.features._extractor import PhotoExtractor
+    from akt_pmil.features import PhotoExtractor
     from akt_pmil.io import write_bags
 
     if out.suffix.lower() not in (".npz", ".csv"):

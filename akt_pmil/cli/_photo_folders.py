@@ -10,10 +10,16 @@ from scipy.ndimage import binary_erosion
 
 from akt_pmil._system import atomic_path
 from akt_pmil.bags import Array, BagData
-from akt_pmil.features import PretrainedFeatures, RegionBags, find_photos, load_photo
-from akt_pmil.features._cache import FEATURES_VERSION
-from akt_pmil.features._extractor import PhotoExtractor, describe_readable
-from akt_pmil.features._pretrained import DEFAULT_MODEL
+from akt_pmil.features import (
+    DEFAULT_MODEL,
+    FEATURES_VERSION,
+    PhotoExtractor,
+    PretrainedFeatures,
+    RegionBags,
+    describe_readable,
+    find_photos,
+    load_photo,
+)
 
 # After the package above, which names the extra to install if Pillow is missing.
 from PIL import Image  # isort: skip

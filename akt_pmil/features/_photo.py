@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from akt_pmil.bags import Array
-from akt_pmil.io._photo_suffixes import PHOTO_SUFFIXES
+from akt_pmil.io import PHOTO_SUFFIXES
 
 Photo = str | os.PathLike[str] | Array
 
