@@ -4,6 +4,7 @@ parts:
   - caption: Use the library
     chapters:
       - file: book/chapters/own_data
+      - file: book/chapters/slides
       - file: book/which_method
       - file: book/search
   - caption: Learn the methods
@@ -32,6 +33,7 @@ parts:
       - file: book/reproduce
       - file: book/results
       - file: book/data
+      - file: book/commands
       - file: book/files
       - file: book/models
       - file: book/pipelines

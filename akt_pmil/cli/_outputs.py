@@ -79,7 +79,7 @@ class Outputs:
             shutil.copyfile(file, self._stack.enter_context(atomic_path(target)))
 
     def _check(self, *targets: Path) -> None:
-        from akt_pmil.io import check_outputs
+        from akt_pmil._system import check_outputs
 
         self._targets += targets
         if self._targets:

@@ -12,7 +12,7 @@ import pandas as pd
 from akt_pmil.bags import Array
 from akt_pmil.datasets._fetch import fetch
 from akt_pmil.datasets._origins import checksums
-from akt_pmil.io._photo_suffixes import PHOTO_SUFFIXES
+from akt_pmil.io import PHOTO_SUFFIXES
 
 _DESCRIPTORS = ("CM3x3", "HOG", "LBP")
 _JUDGEMENTS = ("good", "ok", "junk")

@@ -1,6 +1,5 @@
 """Bag files and saved models. The names outside ``__all__`` serve the commands."""
 
-from akt_pmil._system._atomic import check_outputs as check_outputs
 from akt_pmil.io._align import align_features as align_features
 from akt_pmil.io._align import match_names as match_names
 from akt_pmil.io._folders import is_feature_folder as is_feature_folder

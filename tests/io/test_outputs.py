@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from akt_pmil._system import atomic_path
-from akt_pmil.io import check_outputs, write_csv
+from akt_pmil._system import atomic_path, check_outputs
+from akt_pmil.io import write_csv
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs modes, links and /dev/fd")
 

@@ -9,6 +9,14 @@ import pytest
 FOLDER = Path(__file__).parent
 DESCRIBE = runpy.run_path(str(FOLDER / "describe.py"))
 
+# The only defaults that differ from a release's. Their old values are still accepted.
+NEW_DEFAULTS = {
+    "FewShotMIL": {  # fixed amounts of transfer did harm on embeddings
+        "shrinkage=0.1": "shrinkage='auto'",
+        "classifier_weight=0.7": "classifier_weight='auto'",
+    },
+}
+
 
 @pytest.fixture(params=sorted(FOLDER.glob("*.json")), ids=lambda path: path.stem)
 def released(request):
@@ -52,12 +60,11 @@ def test_the_comparison_of_signatures(new, expected):
 def test_names_parameters_and_defaults_are_kept(released):
     current = DESCRIBE["library"]()
     assert released["library"].keys() - current.keys() == set()
-    broken = {
-        name: (old, current[name])
-        for name, old in released["library"].items()
-        if old is not None and not accepts_the_same_calls(old, current[name])
-    }
-    assert broken == {}
+    for name, old in released["library"].items():
+        if old is not None:
+            changed = NEW_DEFAULTS.get(name.rpartition(".")[2], {})
+            old = [changed.get(parameter, parameter) for parameter in old]
+            assert accepts_the_same_calls(old, current[name]), (name, old, current[name])
 
 
 def test_commands_and_flags_are_kept(released):
