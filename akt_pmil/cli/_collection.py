@@ -6,9 +6,8 @@ from warnings import warn
 
 from akt_pmil.bags import Array
 from akt_pmil.cli._photo_folders import network_files, photo_name
-from akt_pmil.features import find_photos, load_photo, search_vectors
-from akt_pmil.io._keywords import find_sidecars, read_keywords
-from akt_pmil.io._tags import folder_tags, read_tag_table
+from akt_pmil.features import find_photos, find_sidecars, load_photo, read_keywords, search_vectors
+from akt_pmil.io import folder_tags, read_tag_table
 
 _PROBLEMS_SHOWN = 10
 

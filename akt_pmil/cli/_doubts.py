@@ -8,8 +8,7 @@ import numpy as np
 
 from akt_pmil.bags import Array
 from akt_pmil.cli._collection import Collection
-from akt_pmil.io import listing
-from akt_pmil.io._tags import folder_tags
+from akt_pmil.io import folder_tags, listing
 from akt_pmil.retrieval import MIN_PHOTOS, PhotoSearch, split_tags, tag_key
 
 # 20,000 photos lack ten million of 500 tags, and nearly all of those rightly.

@@ -16,7 +16,7 @@ from PIL import Image
 from akt_pmil._system import require
 from akt_pmil.bags import Array
 from akt_pmil.features import Photo, PhotoExtractor, load_preview, quiet_pillow
-from akt_pmil.io._tags import table_name
+from akt_pmil.io import table_name
 from akt_pmil.retrieval import tag_key
 
 if TYPE_CHECKING:

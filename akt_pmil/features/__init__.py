@@ -2,7 +2,7 @@
 
 from akt_pmil._system import require
 
-for _module in ("PIL", "cv2", "pillow_heif", "pywt"):
+for _module in ("PIL", "cv2", "defusedxml", "pillow_heif", "pywt"):
     require(_module, "images")
 
 # ruff: noqa: E402
@@ -10,10 +10,11 @@ from akt_pmil.features._cache import FEATURES_VERSION as FEATURES_VERSION
 from akt_pmil.features._extractor import PhotoExtractor as PhotoExtractor
 from akt_pmil.features._extractor import describe_readable as describe_readable
 from akt_pmil.features._global import GlobalFeatures
+from akt_pmil.features._keywords import find_sidecars as find_sidecars
+from akt_pmil.features._keywords import read_keywords as read_keywords
 from akt_pmil.features._photo import Photo as Photo
 from akt_pmil.features._photo import find_photos, load_photo
 from akt_pmil.features._photo import load_preview as load_preview
-from akt_pmil.features._photo import open_photo as open_photo
 from akt_pmil.features._photo import quiet_pillow as quiet_pillow
 from akt_pmil.features._pretrained import DEFAULT_MODEL as DEFAULT_MODEL
 from akt_pmil.features._pretrained import DEFAULT_TEXT_MODEL as DEFAULT_TEXT_MODEL

@@ -21,5 +21,8 @@ from akt_pmil.io._table import name_key as name_key
 from akt_pmil.io._table import print_csv as print_csv
 from akt_pmil.io._table import quote as quote
 from akt_pmil.io._table import write_csv as write_csv
+from akt_pmil.io._tags import folder_tags as folder_tags
+from akt_pmil.io._tags import read_tag_table as read_tag_table
+from akt_pmil.io._tags import table_name as table_name
 
 __all__ = ["load_model", "read_bags", "save_model", "write_bags"]

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from akt_pmil.io._keywords import find_sidecars, read_keywords
-from akt_pmil.io._tags import folder_tags, read_tag_table
+from akt_pmil.features import find_sidecars, read_keywords
+from akt_pmil.io import folder_tags, read_tag_table
 
 EXPECTED = [["sky", "New York"], ["café"], []]
 

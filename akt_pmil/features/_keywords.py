@@ -9,7 +9,7 @@ from pathlib import Path
 from defusedxml import ElementTree
 from PIL import ExifTags, ImageFile, IptcImagePlugin
 
-from akt_pmil.features import open_photo
+from akt_pmil.features._photo import open_photo
 from akt_pmil.retrieval import split_tags
 
 # The XMP fields that list keywords, and the mark between the levels of a hierarchy in each.
