@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import Interval
 from akt_pmil._base import Constraints
 from akt_pmil.bags import Array
 from akt_pmil.baselines._docs import shared_docs
-from akt_pmil.retrieval._milcpb import ConstrainedBagClassifier
+from akt_pmil.retrieval import ConstrainedBagClassifier
 
 
 @shared_docs

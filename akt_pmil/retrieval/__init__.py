@@ -1,6 +1,7 @@
 """Learning image search from noisy tags."""
 
 from akt_pmil.retrieval._milcpb import MILCPB
+from akt_pmil.retrieval._milcpb import ConstrainedBagClassifier as ConstrainedBagClassifier
 from akt_pmil.retrieval._photo_search import PhotoSearch
 from akt_pmil.retrieval._pmilcpb import PMILCPB
 from akt_pmil.retrieval._pmilcpb import consecutive_bags as consecutive_bags

@@ -1,0 +1,49 @@
+"""Imports point one way, and a subpackage is used through what it exports."""
+
+import ast
+from pathlib import Path
+
+PACKAGE = Path(__file__).parents[1] / "akt_pmil"
+# A module may import from its own layer and from those after it.
+LAYERS = [
+    {"__main__", "cli"},
+    {"experiments"},
+    {"datasets", "evaluation", "features", "io"},
+    {"methods"},
+    {"auto", "baselines", "preprocessing", "retrieval", "transfer"},
+    {"_base"},
+    {"metrics", "solvers"},
+    {"bags", "kernels"},
+    {"_system"},
+]
+DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
+
+
+def imports_between_subpackages():
+    """Yield each importing file, its subpackage, and the parts of the imported name."""
+    for path in PACKAGE.rglob("*.py"):
+        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("akt_pmil"):
+                for alias in node.names:
+                    parts = [*node.module.split(".")[1:], alias.name]
+                    if parts[0] in DEPTH and parts[0] != own:
+                        yield path.relative_to(PACKAGE).as_posix(), own, parts
+
+
+IMPORTS = list(imports_between_subpackages())
+
+
+def test_every_subpackage_has_a_layer():
+    found = {path.stem for path in [*PACKAGE.glob("*.py"), *PACKAGE.glob("*/")]}
+    assert found - {"__init__", "__pycache__"} == DEPTH.keys()
+    assert len(IMPORTS) > 100
+
+
+def test_imports_point_one_way():
+    assert [(file, parts) for file, own, parts in IMPORTS if DEPTH[parts[0]] < DEPTH[own]] == []
+
+
+def test_no_private_module_is_imported_from_another_subpackage():
+    private = [(file, parts) for file, _, parts in IMPORTS if any(p[0] == "_" for p in parts[1:])]
+    assert private == []
