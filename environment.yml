@@ -17,7 +17,7 @@ dependencies:
   - pandas>=2.2
   - platformdirs>=4
   - psutil>=5.9
-  - scikit-learn>=1.6
+  - scikit-learn>=1.8
   - scipy>=1.14
   - threadpoolctl>=3.5
   - tqdm>=4.66
