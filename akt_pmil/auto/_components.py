@@ -25,7 +25,7 @@ class Projection:
     _stored: ClassVar = {"scaling": Scaling, "axes": "n_columns n_axes"}
 
     def __call__(self, X: Matrix) -> Array:
-        return self.scaling(X) @ self.axes
+        return self.scaling.times(X, self.axes)
 
 
 def fit_projection(data: Training) -> Projection:

@@ -1,5 +1,6 @@
 """Selecting, scaling and summarising features, without filling in a sparse matrix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -78,11 +79,23 @@ class Scaling:
             X.data *= np.repeat(self._stretch(X), np.diff(X.indptr))
         return X
 
+    def times(self, X: Matrix, coef: Array) -> Array:
+        """Return ``self(X) @ coef``. For large dense bags it is quicker to scale ``coef``."""
+        if self.columns.is_sparse or self.length or not self.columns.is_single:
+            return self(X) @ coef
+        scaled = self.factor[:, None] * coef
+        return self.columns(X) @ scaled - self.offset @ scaled
+
     def _stretch(self, X: Matrix) -> Array:
         return self.length / np.maximum(row_norms(X), 1e-6)
 
     def _is_consistent(self) -> bool:
         return len(self.factor) == len(self.columns.indices)
+
+
+def mapped_times(features: Callable[[Matrix], Matrix], X: Matrix, coef: Array) -> Array:
+    """Return ``features(X) @ coef``, for a scaling or any other map."""
+    return features.times(X, coef) if isinstance(features, Scaling) else features(X) @ coef
 
 
 def summarise(bags: list[Matrix], columns: Columns) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from akt_pmil.auto._blocks import Matrix, bag_sums, layout_of, map_all, map_bags, map_rows, stack
+from akt_pmil.auto._scaling import mapped_times
 from akt_pmil.bags import Array, Bags
 
 
@@ -18,7 +19,7 @@ class MappedBags:
 
     def scores(self, coef: Array) -> Array:
         coef = coef.astype(self.sums.dtype)
-        return map_all(lambda X: self.features(X) @ coef, self.bags).X
+        return map_all(lambda X: mapped_times(self.features, X, coef), self.bags).X
 
     def direction(self, rows: Array, weights: Array) -> Array:
         """Point from the bags' means to one row of each, so that those rows gain about 2."""

@@ -119,16 +119,18 @@ class Training:
         return rows
 
     def _commonest(self, n_columns: int) -> Array:
-        """Return the sparse features that occur in the most groups, and in three if possible.
+        """Return the sparse features that occur in the most groups.
 
-        A word that only one bag uses would be known when that bag is held out, but the words of
-        a new bag are not: held-out scores would then say little about new ones.
+        A word that only one group uses is known when that group is held out, but a new bag's own
+        words are not. If such words are frequent, held-out scores would say little about new
+        bags, so a word must then occur in three groups.
         """
         rows = self._sparse_rows
         owners = np.repeat(np.repeat(self.groups, self.sizes), np.diff(rows.indptr))
         pairs = np.unique(rows.indices.astype(np.int64) * self.n_groups + owners)
         counts = np.bincount(pairs // self.n_groups, minlength=1)
-        n_shared = np.count_nonzero(counts >= min(3, counts.max()))
+        is_vocabulary_open = np.count_nonzero(counts[rows.indices] == 1) > 0.01 * rows.nnz
+        n_shared = np.count_nonzero(counts >= min(3 if is_vocabulary_open else 1, counts.max()))
         return np.sort(np.argsort(-counts, kind="stable")[: min(n_columns, n_shared)])
 
     @cached_property

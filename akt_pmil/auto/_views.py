@@ -24,7 +24,9 @@ def fit_views(data: Training, families: Collection[str]) -> Iterator[tuple[str, 
             yield "distances", fit_distances(data, kind)
     if "pooled" in families:
         yield "pooled", fit_pooled(data)
-    if "instance_trees" in families:
+    # A thinned sample of big bags has lost its witnesses, and landmarks count the rest.
+    is_redundant = data.is_large and data.has_big_bags and "landmarks" in families
+    if "instance_trees" in families and not is_redundant:
         yield "instance_trees", fit_instance_trees(data)
     if "landmarks" not in families and "witness" not in families:
         return

@@ -12,7 +12,7 @@ import numpy as np
 from akt_pmil.auto._blocks import Matrix, map_all, map_bags, top_rows
 from akt_pmil.auto._landmarks import Landmarks
 from akt_pmil.auto._log_mean_exp import LogMeanExp, fit_log_mean_exp
-from akt_pmil.auto._scaling import Scaling
+from akt_pmil.auto._scaling import Scaling, mapped_times
 from akt_pmil.auto._screening import Screening
 from akt_pmil.auto._shortlist import MappedBags
 from akt_pmil.auto._training import FittedViews, Training
@@ -45,13 +45,12 @@ class WitnessViews:
 
     def score_instances(self, X: Matrix) -> Array:
         coef = self.coef.mean(axis=1)
-        return _SIGNS * (self.features(X) @ coef.reshape(len(coef), -1)).reshape(
-            -1, *coef.shape[1:]
-        )
+        scores = mapped_times(self.features, X, coef.reshape(len(coef), -1))
+        return _SIGNS * scores.reshape(-1, *coef.shape[1:])
 
     def by_fold(self, features: Callable[[Matrix], Matrix], bags: list[Matrix]) -> Array:
         coef = self.coef.reshape(len(self.coef), -1)
-        parts = map_bags(lambda X: features(X) @ coef, bags)
+        parts = map_bags(lambda X: mapped_times(features, X, coef), bags)
         pooled = [self.pooling.pool(part, part.X, part.spread(1 / part.sizes))[0] for part in parts]
         margins = np.concatenate(pooled).reshape(-1, *self.intercept.shape) + self.intercept
         return _SIGNS * (self.pooling.predict(margins) - self.mean_target)

@@ -185,3 +185,14 @@ def test_regression_on_odd_targets():
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(bags, y)
+
+
+def test_rare_words_count_if_the_vocabulary_is_closed():
+    bags, y = posts(40, 100)
+    rare = [
+        sparse.csr_array(([9.0 * label], ([0], [index])), (8, 40)) for index, label in enumerate(y)
+    ]
+    bags = [sparse.hstack(pair, format="csr") for pair in zip(bags, rare, strict=True)]
+    bags = [sparse.vstack([bag, bag[1:], bag[1:]], format="csr") for bag in bags]
+    data = _training.Training(bags, y[:, None], np.arange(40), False, 0)
+    assert np.count_nonzero(data.scaling("unscaled").columns.indices >= 100) == 20
