@@ -19,7 +19,7 @@ from akt_pmil.evaluation import Learner, make_task, measure, random_splits
 from akt_pmil.metrics import auc
 from benchmarks.measure import Row, in_new_process, peak_gb
 
-# Patients, bags a patient, the share of positive patients, and how far their witnesses stand out.
+# Patients, bags a patient, the fraction of positive patients, and how far their witnesses stand out.
 STUDIES = [
     (40, 3, 0.5, 0.0),
     (40, 3, 0.5, 2.5),
@@ -67,7 +67,7 @@ def cover(model: Any, study: tuple[int, int, float, float], n_studies: int) -> R
 
 
 def interval_coverage() -> list[Row]:
-    return [cover(SetKernelSVM(), study, 200) for study in STUDIES]
+    return _rounded([cover(SetKernelSVM(), study, 200) for study in STUDIES])
 
 
 def command_start() -> list[Row]:
@@ -83,10 +83,12 @@ def command_start() -> list[Row]:
             subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
             times[title].append(time.perf_counter() - start)
     seconds = {title: statistics.median(own) for title, own in times.items()}
-    return [
-        {"command": title, "seconds": own, "ratio": own / seconds["import sklearn"]}
-        for title, own in seconds.items()
-    ]
+    return _rounded(
+        [
+            {"command": title, "seconds": own, "ratio": own / seconds["import sklearn"]}
+            for title, own in seconds.items()
+        ]
+    )
 
 
 def _evaluate(labels: Path) -> Row:
@@ -119,7 +121,12 @@ def evaluate_slides(n_patches: tuple[int, ...] = (500, 5000)) -> list[Row]:
         size = 200 * n * 768 * 4 / 1e9
         growth = (row["peak_gb"] - row["libraries_gb"]) / size
         rows.append({"patches": n, "data_gb": size, **row, "memory_ratio": growth})
-    return rows
+    return _rounded(rows)
+
+
+def _rounded(rows: list[Row]) -> list[Row]:
+    """The book shows these tables as they are stored."""
+    return pd.DataFrame(rows).round(3).to_dict("records")
 
 
 PARTS = {

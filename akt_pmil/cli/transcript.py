@@ -4,6 +4,8 @@ import shlex
 from contextlib import redirect_stderr, redirect_stdout
 from io import StringIO
 
+from IPython.display import display
+
 from akt_pmil.cli import main
 from akt_pmil.experiments import plots
 
@@ -17,7 +19,8 @@ def shell(command: str, status: int = 0) -> None:
         except SystemExit as stop:
             if stop.code != status:
                 raise RuntimeError(screen.getvalue()) from None
-    print(screen.getvalue(), end="")
+    # Printed text would be merged with that of the cell's other commands.
+    display({"text/plain": screen.getvalue().rstrip()}, raw=True)
 
 
 def script(code: str) -> None:
