@@ -9,6 +9,7 @@ parts:
       - file: book/search
   - caption: Learn the methods
     chapters:
+      - file: book/chapters/auto_mil
       - file: book/chapters/akt_mil
       - file: book/chapters/mil_cpb
       - file: book/chapters/few_shot
@@ -24,6 +25,8 @@ parts:
       - file: book/departures
   - caption: Beyond the papers
     chapters:
+      - file: book/chapters/today
+      - file: book/chapters/thirteen_sets
       - file: book/chapters/few_examples
       - file: book/chapters/noisy_tags
       - file: book/chapters/classic

@@ -22,8 +22,11 @@ from benchmarks.measure import Row, in_new_process, peak_gb, timed
 
 RATES, SEEDS, TUNING_SEED = (0.01, 0.003), range(5), 99
 TRAIN, TEST, VALIDATION = slice(0, 80), slice(80, 160), slice(160, 200)
-GRID = {"centre_bags": [False, True], "learning_rate": [5e-4, 3e-3], "n_hidden": [0, 128]}
-MAX_EPOCHS, PATIENCE = 50, 15
+GRID = [
+    {"centre_bags": [False, True], "learning_rate": [0.005, 0.02, 0.06], "n_hidden": [0]},
+    {"centre_bags": [True], "learning_rate": [0.005, 0.02], "n_hidden": [128]},
+]  # lower rates and stronger weight decay stayed near chance on the tuning seed
+MAX_EPOCHS, PATIENCE = 50, 20
 
 
 class Attention:

@@ -62,6 +62,8 @@ def audit(
         suggestions = [pair for pair in pairs if pair.doubt > threshold]
         n_doubtful = sum(pair.tagged for pair in suggestions)
         counts = f"Doubtful: {n_doubtful:,}. Likely missing: {len(suggestions) - n_doubtful:,}."
+        if kind is Kind.CLASSICAL:
+            notes = [*notes, "With classical features doubt runs high: try --features pretrained."]
         about = [f"Tags: {source}. Features: {kind}.", *notes, counts]
         if csv:
             rows = (

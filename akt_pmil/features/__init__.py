@@ -20,6 +20,7 @@ from akt_pmil.features._pretrained import DEFAULT_MODEL as DEFAULT_MODEL
 from akt_pmil.features._pretrained import DEFAULT_TEXT_MODEL as DEFAULT_TEXT_MODEL
 from akt_pmil.features._pretrained import PretrainedFeatures
 from akt_pmil.features._regions import RegionBags, WholePhotoFeatures
+from akt_pmil.features._search_vectors import balance_halves as balance_halves
 from akt_pmil.features._search_vectors import search_vectors as search_vectors
 from akt_pmil.features._search_vectors import text_vectors as text_vectors
 from akt_pmil.features._vectors import EnergyPCA, PhotoTagFeatures, TagCounts

@@ -199,7 +199,7 @@ def _categories(name: str) -> Any:
     from akt_pmil.experiments.science import _transfer_tasks, embeddings
 
     if name in DINO:
-        return embeddings.describe(embeddings.load_photos("corel5k", download=True), DINO[name])
+        return embeddings.describe(embeddings.load("corel5k", download=True), DINO[name])
     return _transfer_tasks.load_categories(name, download=True)
 
 

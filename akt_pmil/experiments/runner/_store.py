@@ -8,7 +8,7 @@ import platform
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -93,14 +93,21 @@ def read_record(path: Path) -> dict[str, Any]:
 
 def read_rows(path: Path) -> dict[Key, list[Row]]:
     """Read the rows of each cell. An experiment that is not published has none."""
+    if not path.exists():
+        return {}
+    record = read_record(path)
+    return _parse(path, record["sha256"], tuple(record["keys"]))
+
+
+@lru_cache(maxsize=16)
+def _parse(path: Path, _digest: str, keys: tuple[str, ...]) -> dict[Key, list[Row]]:
+    """A notebook asks for the same rows many times; a changed file has another digest."""
     rows: dict[Key, list[Row]] = {}
-    if path.exists():
-        keys = read_record(path)["keys"]
-        with path.open(encoding="utf-8", newline="") as file:
-            for line in csv.DictReader(file):
-                key = key_of({name: line.pop(name) for name in keys})
-                row = {name: _value(text) for name, text in line.items() if text}
-                rows.setdefault(key, []).append(row)
+    with path.open(encoding="utf-8", newline="") as file:
+        for line in csv.DictReader(file):
+            key = key_of({name: line.pop(name) for name in keys})
+            row = {name: _value(text) for name, text in line.items() if text}
+            rows.setdefault(key, []).append(row)
     return rows
 
 

@@ -9,10 +9,17 @@ from typing import Any
 
 import pandas as pd
 
-from akt_pmil.experiments.science import reranking, retrieval, transfer
+from akt_pmil.experiments.science import (
+    embeddings,
+    photo_retrieval,
+    reranking,
+    retrieval,
+    transfer,
+)
 
 ScoresBySetting = dict[str, pd.DataFrame]
-BEST_C = "each method's best C"
+TUNED = "tuned"
+FEW_IMAGES = (2, 5, 10)
 
 
 def beats(
@@ -41,65 +48,91 @@ def growth(scores: pd.DataFrame, axis: str, start: float, end: float) -> pd.Data
     return beats(named, f"{axis} {end:g}", f"{axis} {start:g}")
 
 
-def of_transfer(methods: Sequence[str], n_train: Sequence[int], n_repeats: int) -> ScoresBySetting:
-    rows = transfer.scores(methods, n_train, n_repeats=n_repeats)
-    rows = rows.assign(
-        points=100 * rows["auc"], ratio=rows["n_train"] / transfer.FULL_TRAINING_SIZE
-    )
+def of_transfer(
+    methods: Sequence[str], n_repeats: int, ratios: Sequence[float] = transfer.RATIOS
+) -> ScoresBySetting:
+    rows = transfer.scores_by_ratio(methods, ratios, n_repeats=n_repeats)
+    return {name: _in_points(part, "ratio") for name, part in rows.groupby("data", sort=False)}
+
+
+def of_few_examples(methods: Sequence[str], n_repeats: int) -> ScoresBySetting:
+    by_data = transfer.scores(methods, FEW_IMAGES, n_repeats=n_repeats).groupby("dataset")
+    return {transfer.DATASETS[name]: _in_points(part, "n_train") for name, part in by_data}
+
+
+def of_embeddings(methods: Sequence[str], features: Sequence[str]) -> ScoresBySetting:
+    rows = embeddings.scores(methods, FEW_IMAGES, "nuswide_photos", features=features)
     return {
-        transfer.DATASETS[dataset]: tidy(part, "category", "ratio", "points")
-        for dataset, part in rows.groupby("dataset", sort=False)
+        f"NUS-WIDE photos on DINOv2, {name}": _in_points(part, "n_train")
+        for name, part in rows.groupby("features", sort=False)
     }
 
 
-def of_retrieval(n_concepts: int) -> ScoresBySetting:
-    def at_fixed_count(methods: Sequence[str] | str, **options: Any) -> pd.DataFrame:
-        return retrieval.scores(
-            methods, retrieval.FIXED_BAG_COUNT, n_concepts=n_concepts, **options
-        )
+def of_retrieval(n_concepts: int, draws: Sequence[int]) -> ScoresBySetting:
+    def on_both(rows: pd.DataFrame, note: str) -> ScoresBySetting:
+        columns = {"all test images": "ap", "unseen images": "ap_unseen"}
+        return {name + note: tidy(rows, "concept", "n_bags", ap) for name, ap in columns.items()}
 
-    rows = pd.concat([retrieval.scores(n_concepts=n_concepts), at_fixed_count("MI-SVM")])
-    settings = {
-        "all test images": tidy(rows, "concept", "n_bags", "ap"),
-        "unseen images": tidy(rows, "concept", "n_bags", "ap_unseen"),
-    }
-    costs = at_fixed_count(retrieval.METHODS_WITH_OTHER_COSTS, C=retrieval.COSTS)
-    for name, part in _by_cost(costs, "ap").items():
-        settings[name] = tidy(part, "concept", "n_bags", "ap")
-    unconstrained = rows[rows["sigma"].isna() & (rows["n_bags"] == retrieval.FIXED_BAG_COUNT)]
-    for sigma in (0.4, 0.8):
-        part = pd.concat([unconstrained, at_fixed_count("MIL-CPB", sigma=sigma)])
-        settings[f"σ = {sigma}"] = tidy(part, "concept", "n_bags", "ap")
+    options: dict[str, Any] = {"n_concepts": n_concepts, "draws": draws}
+    extra = retrieval.scores(["MI-SVM", "TagRanker"], retrieval.FIXED_BAG_COUNT, **options)
+    whole = retrieval.ranker_scores().head(n_concepts)
+    whole = whole.assign(method=photo_retrieval.RANKER, n_bags=retrieval.FIXED_BAG_COUNT)
+    tuned = retrieval.tuned_scores(retrieval.held_out_scores(n_concepts=n_concepts), draws=draws)
+    settings = on_both(pd.concat([retrieval.scores(**options), extra, whole]), "")
+    settings |= on_both(pd.concat([tuned, whole]), f", {TUNED}")
+    for dataset, name in photo_retrieval.DATASETS.items():
+        whole = photo_retrieval.untuned_without_bags([photo_retrieval.RANKER], dataset, draws)
+        for note, rows in {
+            "": photo_retrieval.scores(dataset=dataset, draws=draws),
+            f", {TUNED}": photo_retrieval.tuned_scores(dataset=dataset, draws=draws),
+        }.items():
+            settings[name + note] = tidy(pd.concat([rows, whole]), "concept", "n_bags", "ap")
     return settings
 
 
-def of_purity(n_concepts: int) -> ScoresBySetting:
-    return {
-        "training images": tidy(retrieval.purities(n_concepts=n_concepts), "concept", "m", "purity")
-    }
+def of_purity(n_concepts: int, draws: Sequence[int]) -> ScoresBySetting:
+    settings = {}
+    for n_bags in (retrieval.PURITY_BAG_COUNT, *retrieval.OTHER_PURITY_BAG_COUNTS):
+        rows = retrieval.purities(
+            n_concepts=n_concepts, draws=draws, n_bags=n_bags, methods="PMIL-CPB"
+        )
+        settings[f"N = {n_bags}"] = tidy(rows, "concept", "m", "purity")
+    return settings
 
 
 def of_reranking() -> ScoresBySetting:
-    methods = [*reranking.TABLE_2_METHODS, "WsMIL", "Schroff"]
-    rows, costs = reranking.scores(methods=methods), reranking.other_costs(reranking.COSTS)
+    methods, n_bags = [*reranking.TABLE_2_METHODS, "WsMIL", "Schroff"], reranking.FIXED_BAG_COUNT
     settings = {}
-    for dataset, name in reranking.DATASETS.items():
-        own, varied = (part[part["dataset"] == dataset] for part in (rows, costs))
-        fixed = own[own["n_bags"] == reranking.FIXED_BAG_COUNT]
-        settings[name] = fixed
-        settings[f"{name}, N = 7"] = own[own["n_bags"] == 7]
-        settings |= {f"{name}, {C}": part for C, part in _by_cost(varied, "precision").items()}
-    return {name: tidy(part, "query", "n_bags", "precision") for name, part in settings.items()}
+    for dataset in (*reranking.PAPER_DATASETS, "cifar10n_dinov2"):
+        # On DINOv2 every method's precision at 15% recall is near 100.
+        score, note = ("ap", ", by AP") if dataset == "cifar10n_dinov2" else ("precision", "")
+        name, rows = (
+            reranking.DATASETS[dataset] + note,
+            reranking.scores(dataset, 5, methods, n_bags),
+        )
+        tuned = reranking.tuned(dataset, score).assign(n_bags=n_bags)
+        parts = {
+            name: rows,
+            f"{name}, {TUNED}": pd.concat([tuned, rows[rows["method"] == "Schroff"]]),
+        }
+        if dataset == "div400":
+            parts[f"{name}, N = 7"] = reranking.scores(dataset, 5, methods[:-1], 7)
+        if dataset in reranking.PAPER_DATASETS:
+            restarted = reranking.other_settings(
+                "MIL-CPB", dataset, n_restarts=[reranking.N_RESTARTS]
+            )
+            plain = rows[rows["method"].isin(reranking.TABLE_2_METHODS[:3])]
+            parts[f"{name}, with restarts"] = pd.concat([plain, restarted])
+        settings |= {key: tidy(part, "query", "n_bags", score) for key, part in parts.items()}
+    return settings
 
 
 def tidy(rows: pd.DataFrame, unit: str, at: str, score: str) -> pd.DataFrame:
     return rows[[unit, "method", at, score]].set_axis(["unit", "method", "at", "score"], axis=1)
 
 
-def _by_cost(rows: pd.DataFrame, score: str) -> dict[str, pd.DataFrame]:
-    best = rows.groupby(["method", "C"])[score].mean().unstack().idxmax(axis=1)
-    parts = {f"C = {C:g}": rows[rows["C"] == C] for C in (0.1, 10)}
-    return parts | {BEST_C: rows[rows["C"] == rows["method"].map(best)]}
+def _in_points(rows: pd.DataFrame, at: str) -> pd.DataFrame:
+    return tidy(rows.assign(points=100 * rows["auc"]), "category", at, "points")
 
 
 def _listed(names: Sequence[str] | str) -> Sequence[str]:

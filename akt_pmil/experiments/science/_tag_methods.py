@@ -28,6 +28,7 @@ def fit_on_tags(
     others: Array,
     n_bags: int,
     random_state: int,
+    bag_size: int = BAG_SIZE,
     **params: Any,
 ) -> Any:
     """Fit on ``n_bags`` bags of the rows ``ranked`` and as many of random rows from ``others``.
@@ -35,13 +36,13 @@ def fit_on_tags(
     Every method gets the negatives that PMIL-CPB draws, and a ranker that needs no bags gets their
     images. Each takes those of ``params`` that it has.
     """
-    chosen, size = find_method(method), _OTHER_BAG_SIZES.get(method, BAG_SIZE)
+    chosen, size = find_method(method), _OTHER_BAG_SIZES.get(method, bag_size)
     model = chosen.build(**params, n_bags=n_bags, bag_size=size, random_state=random_state)
     if chooses_its_bags(method):
         rows = np.concatenate([ranked, others])
         order = np.arange(len(rows))
         return model.fit(X[rows], order < len(ranked), rank_score=-order)
-    positives = ranked[: n_bags * BAG_SIZE]
+    positives = ranked[: n_bags * bag_size]
     negatives = np.random.RandomState(random_state).permutation(others)[: len(positives)]
     if chosen.kind == "ranker":
         rows = np.concatenate([positives, negatives])

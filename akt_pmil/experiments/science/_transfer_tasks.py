@@ -18,10 +18,17 @@ from akt_pmil.experiments.runner import seed
 from akt_pmil.transfer import PreparedSources
 
 N_CATEGORIES, N_TARGETS = 20, 5
-FULL_TRAINING_SIZE = 50  # images of each category at training ratio 1
+FULL_TRAINING_SIZE = 50  # images of each category at training ratio 1, where there are so many
 _SOURCE_POSITIVES = 100
 _TEST_POSITIVES = 250
 _MAX_FEATURES = 25
+
+
+@dataclass(frozen=True, eq=False)
+class Photos:
+    paths: list[Path]
+    truth: Array
+    names: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +53,7 @@ class Task:
 
 
 def load_categories(dataset: str, download: bool = False) -> Categories:
-    """Load "corel2000" or "corel5k"; the second needs its photos' features, which take minutes."""
+    """Load "corel2000", or describe a collection's photos, which takes minutes the first time."""
     if dataset == "corel2000":
         data = datasets.load_corel2000()
         labels, regions = np.asarray(data.labels), check_bags(data.bags)
@@ -54,13 +61,24 @@ def load_categories(dataset: str, download: bool = False) -> Categories:
         # No photos come with these features, so the mean region stands for the whole image.
         whole = Bags.singletons(regions.mean(regions.X))
         return Categories(regions, whole, labels[:, None] == np.array(names), names)
-    if dataset != "corel5k":
-        raise ValueError(f"unknown data set {dataset!r}: choose corel2000 or corel5k")
-    photos = datasets.load_corel5k(download=download)
-    return Categories(
-        *_photo_features(photos.paths),
-        photos.truth[:, :N_CATEGORIES],
-        list(photos.concepts[:N_CATEGORIES]),
+    photos = load_photos(dataset, download)
+    return Categories(*_photo_features(photos.paths), photos.truth, photos.names)
+
+
+def load_photos(dataset: str, download: bool = False, n_photos: int | None = None) -> Photos:
+    """Load a collection, or a random sample of it, with its 20 commonest concepts."""
+    load = {"nuswide_photos": datasets.load_nuswide_photos, "corel5k": datasets.load_corel5k}
+    if dataset not in load:
+        raise ValueError(f"unknown data set {dataset!r}: choose corel2000, {' or '.join(load)}")
+    data: Any = load[dataset](download=download)
+    rows = np.arange(len(data.paths))
+    if n_photos:
+        rows = np.random.default_rng(0).permutation(rows)[:n_photos]
+    commonest = np.argsort(-data.truth.sum(axis=0), kind="stable")[:N_CATEGORIES]
+    return Photos(
+        [data.paths[row] for row in rows],
+        data.truth[np.ix_(rows, commonest)],
+        [data.concepts[column] for column in commonest],
     )
 
 

@@ -1,8 +1,10 @@
 """The main effects, here and in the papers, for the book's first page."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
-from akt_pmil.experiments.science import _scores, reranking, retrieval, transfer
+from akt_pmil.experiments.science import _scores, photo_retrieval, reranking, retrieval, transfer
 from akt_pmil.experiments.science._rule import judge
 from akt_pmil.experiments.science.published import published
 
@@ -10,35 +12,38 @@ __all__: list[str] = []
 
 
 def main_effects(
-    n_repeats: int = transfer.N_REPEATS, n_concepts: int = retrieval.N_CONCEPTS
+    n_repeats: int = transfer.N_REPEATS,
+    n_concepts: int = retrieval.N_CONCEPTS,
+    draws: Sequence[int] = retrieval.DRAWS,
 ) -> pd.DataFrame:
     """Give each effect's ``mean``, ``low`` and ``high`` in points, and the ``paper``'s value."""
     methods = ["AKT-MIL", "MILEAGE", "CCCL"]
-    corel2000, corel5k = _scores.of_transfer(
-        methods, [transfer.FULL_TRAINING_SIZE], n_repeats
-    ).values()
+    corel2000, photos = _scores.of_transfer(methods, n_repeats, [1.0]).values()
     aucs = 100 * published("akt-table1").pivot(index="method", columns="dataset", values="value")
     at_fixed_count = f"at == {retrieval.FIXED_BAG_COUNT}"
-    settings = _scores.of_retrieval(n_concepts)
+    settings = _scores.of_retrieval(n_concepts, draws)
     found = settings["all test images"].query(at_fixed_count)
+    tuned = settings[f"all test images, {_scores.TUNED}"]
+    real = settings["real photos"].query(f"at == {photo_retrieval.FIXED_BAG_COUNT}")
     maps = published("pmil-figure2").query(at_fixed_count).set_index("method")["value"]
-    (purity,) = _scores.of_purity(n_concepts).values()
+    purity, *_ = _scores.of_purity(n_concepts, draws).values()
     purities = published("pmil-figure3").groupby("method")["value"].mean()
     reranked = _scores.of_reranking()
-    div400, junk = (reranked[name] for name in reranking.DATASETS.values())
+    div400, cifar = (reranked[reranking.DATASETS[name]] for name in reranking.PAPER_DATASETS)
     precisions = published("pmil-table2").set_index("method")["value"]
 
     effects = {}
     for task, where, winner, loser, scores, paper in [
         ("Transfer", "COREL2000", "AKT-MIL", "MILEAGE", corel2000, aucs["corel2000"]),
         ("Transfer", "COREL2000", "AKT-MIL", "CCCL", corel2000, aucs["corel2000"]),
-        ("Transfer", "Corel-5k", "AKT-MIL", "CCCL", corel5k, aucs["nuswide"]),
+        ("Transfer", "NUS-WIDE photos", "AKT-MIL", "CCCL", photos, aucs["nuswide"]),
         ("Retrieval", "C = 1", "MIL-CPB", "SIL-SVM", found, maps),
-        ("Retrieval", "best C", "MIL-CPB", "SIL-SVM", settings[_scores.BEST_C], maps),
+        ("Retrieval", "tuned", "MIL-CPB", "SIL-SVM", tuned, maps),
+        ("Retrieval", "real photos", "MIL-CPB", "SIL-SVM", real, maps),
         ("Retrieval", "MAP", "PMIL-CPB", "MIL-CPB", found, maps),
         ("Retrieval", "purity", "PMIL-CPB", "Initial ranking", purity, purities),
         ("Re-ranking", "Div400", "MIL-CPB", "SIL-SVM", div400, precisions),
-        ("Re-ranking", "Corel-5k", "MIL-CPB", "SIL-SVM", junk, precisions),
+        ("Re-ranking", "CIFAR-10N", "MIL-CPB", "SIL-SVM", cifar, precisions),
     ]:
         here = judge(_scores.beats(scores, winner, loser)).comparisons.iloc[0].drop("p")
         effects[task, f"{winner} − {loser}, {where}"] = {

@@ -1,13 +1,11 @@
-"""FewShotMIL on a pretrained network's features, beside linear probes.
+"""Transfer on a pretrained network's features, beside linear probes and zero-shot text search.
 
 The tasks are those of the transfer experiment, on each collection's 20 commonest concepts.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,19 +14,20 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, normalize
 
-from akt_pmil import datasets
 from akt_pmil.bags import Array, Bags, check_bags
 from akt_pmil.experiments.runner import Experiment, Row, grid, run, seed
 from akt_pmil.experiments.science._choose import choose
+from akt_pmil.experiments.science._networks import SIZE, fit_to_text, require_networks
 from akt_pmil.experiments.science._transfer_tasks import (
     N_CATEGORIES,
     N_TARGETS,
     Categories,
+    Photos,
     Task,
+    load_photos,
     make_task,
 )
-from akt_pmil.experiments.science._variants import find_variant
-from akt_pmil.experiments.science.transfer import VARIANTS, tune
+from akt_pmil.experiments.science.transfer import fit_tuned, tune
 from akt_pmil.metrics import auc
 
 __all__: list[str] = []
@@ -37,12 +36,15 @@ DATASETS = {"nuswide_photos": "NUS-WIDE photos", "corel5k": "Corel-5k (used in t
 N_REPEATS = 4  # which make every concept a target once
 N_SOURCES = N_CATEGORIES - N_TARGETS
 CELLS = "3 × 3 cells"
+STANDARDISED, REDUCED = f"{CELLS}, standardised", f"{CELLS}, 25 components"
+TEXT = "SigLIP text search"
 #: The side of the photo in pixels, that of the grid, and the scaling.
 FEATURES = {
-    CELLS: (126, 3, "none"),
-    "3 × 3 cells, standardised": (126, 3, "standardised"),
+    CELLS: (SIZE, 3, "none"),
+    STANDARDISED: (SIZE, 3, "standardised"),
+    REDUCED: (SIZE, 3, "reduced"),
     "2 × 2 cells at 84 pixels": (84, 2, "none"),
-    "class token": (126, None, "none"),
+    "class token": (SIZE, None, "none"),
 }
 #: The values of C that cross-validation chooses among; the first wins a tie.
 PROBES = {
@@ -50,13 +52,6 @@ PROBES = {
     "Probe (class token and mean patch)": [1, 0.1, 10, 100],
 }
 _N_COREL_PHOTOS = 2000
-
-
-@dataclass(frozen=True, eq=False)
-class Photos:
-    paths: list[Path]
-    truth: Array
-    names: list[str]
 
 
 def scores(
@@ -75,24 +70,19 @@ def scores(
     return run(EMBEDDINGS, cells)
 
 
-def load_photos(dataset: str, download: bool = False) -> Photos:
+def load(dataset: str, download: bool = False) -> Photos:
     """Load a collection, and describe its photos, which takes minutes the first time."""
     choose(DATASETS, dataset, "data set")
-    if not (find_spec("torch") and find_spec("transformers")):
-        raise datasets.DataNotAvailable("DINOv2 needs the deep extra: `pip install '.[deep]'`")
-    load = datasets.load_corel5k if dataset == "corel5k" else datasets.load_nuswide_photos
-    data = load(download=download)
-    rows = np.arange(len(data.paths))
-    if dataset == "corel5k":
-        rows = np.random.default_rng(0).permutation(rows)[:_N_COREL_PHOTOS]
-    commonest = np.argsort(-data.truth.sum(axis=0), kind="stable")[:N_CATEGORIES]
-    photos = Photos(
-        [data.paths[row] for row in rows],
-        data.truth[np.ix_(rows, commonest)],
-        [data.concepts[column] for column in commonest],
-    )
+    require_networks()
+    photos = load_photos(dataset, download, _N_COREL_PHOTOS if dataset == "corel5k" else None)
     describe(photos, CELLS)  # before the workers start, so that they find the features cached
     return photos
+
+
+@lru_cache(maxsize=1)
+def _as_text_scores(photos: Photos) -> Categories:
+    scores = Bags.singletons(fit_to_text(photos.paths, photos.names))
+    return Categories(scores, scores, photos.truth, photos.names, "none")
 
 
 @lru_cache(maxsize=1)
@@ -101,7 +91,7 @@ def describe(photos: Photos, features: str) -> Categories:
     from akt_pmil.features import PretrainedFeatures
 
     size, side, scaling = choose(FEATURES, features, "features")
-    tokens = np.asarray(PretrainedFeatures(size=126).transform(photos.paths))
+    tokens = np.asarray(PretrainedFeatures(size=SIZE).transform(photos.paths))
     if side is None:
         bags = Bags.singletons(tokens)
     else:
@@ -143,18 +133,23 @@ def _score(
     n_train: int,
     method: str,
 ) -> list[Row]:
+    if method == TEXT:
+        task = make_task(_as_text_scores(data), repeat, target, n_train)
+        fit = task.test.X[:, data.names.index(task.name)]
+        return [{"category": task.name, "auc": auc(task.y_test, fit)}]
+
     view = "whole" if method in PROBES else "regions"
     task = make_task(describe(data, features), repeat, target, n_train, view=view)
+    folds = seed("folds", dataset, repeat, target, n_train)
     if method in PROBES:
-        model = _probe(method, task, seed("folds", dataset, repeat, target, n_train))
+        model = _probe(method, task, folds).fit(task.train, task.y_train)
     else:
         sources = _some_sources(task.sources, n_sources, repeat)
-        model = find_variant(method, VARIANTS).build(sources=sources, random_state=0)
-    model.fit(task.train, task.y_train)
+        model = fit_tuned(method, replace(task, sources=sources), folds)
     return [{"category": task.name, "auc": auc(task.y_test, model.decision_function(task.test))}]
 
 
 # No cell is spot-checked, so that the default book needs no PyTorch.
 EMBEDDINGS = Experiment(
-    "embeddings", _score, load_photos, tolerance=0.01, together=("dataset", "features", "repeat")
+    "embeddings", _score, load, tolerance=0.01, together=("dataset", "features", "repeat")
 )

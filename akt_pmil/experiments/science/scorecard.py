@@ -10,7 +10,16 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from akt_pmil.experiments.science import _scores, reranking, retrieval, tag_noise, transfer
+from akt_pmil.experiments.science import (
+    _scores,
+    embeddings,
+    photo_retrieval,
+    reranking,
+    retrieval,
+    tag_noise,
+    thirteen_sets,
+    transfer,
+)
 from akt_pmil.experiments.science._rule import (
     FAILS,
     HOLDS,
@@ -30,7 +39,6 @@ Compare = Callable[[pd.DataFrame], pd.DataFrame]
 
 _ALIKE = partial(judge, within=(-1, 1))  # points of MAP
 _USUALLY = partial(judge, within=(50, np.inf))  # percent of the fits
-_SIZES = transfer.training_sizes(transfer.RATIOS)
 _FEWEST, _MOST = min(transfer.RATIOS), max(transfer.RATIOS)
 _N = retrieval.FIXED_BAG_COUNT
 
@@ -40,16 +48,28 @@ def akt_mil(n_repeats: int = transfer.N_REPEATS) -> pd.DataFrame:
     return _card(_transfer_claims(n_repeats), _convergence_claims())
 
 
-def pmil_cpb(n_concepts: int = retrieval.N_CONCEPTS) -> pd.DataFrame:
+def pmil_cpb(
+    n_concepts: int = retrieval.N_CONCEPTS, draws: Sequence[int] = retrieval.DRAWS
+) -> pd.DataFrame:
     """Judge the claims of Li, Duan, Xu and Tsang."""
-    return _card(_retrieval_claims(n_concepts), _purity_claims(n_concepts), _reranking_claims())
+    return _card(
+        _retrieval_claims(_scores.of_retrieval(n_concepts, draws)),
+        _purity_claims(_scores.of_purity(n_concepts, draws)),
+        _reranking_claims(),
+    )
 
 
 def ours(
-    n_repeats: int = transfer.N_REPEATS, n_concepts: int = retrieval.N_CONCEPTS
+    n_repeats: int = transfer.N_REPEATS,
+    n_concepts: int = retrieval.N_CONCEPTS,
+    draws: Sequence[int] = retrieval.DRAWS,
 ) -> pd.DataFrame:
     """Judge what this project claims for its own methods."""
-    return _card(_few_shot_claims(n_repeats), _tag_ranker_claims(n_concepts))
+    return _card(
+        _auto_mil_claims(),
+        _few_shot_claims(n_repeats),
+        _tag_ranker_claims(_scores.of_retrieval(n_concepts, draws)),
+    )
 
 
 def _card(*parts: Lines) -> pd.DataFrame:
@@ -105,6 +125,14 @@ def _beats_at(
     return lambda scores: beats(scores[scores["at"] == at], winners, losers, f", {axis} {at:g}")
 
 
+def _at_the_fixed_count(winners: Sequence[str] | str, losers: Sequence[str] | str) -> Compare:
+    def compare(scores: pd.DataFrame) -> pd.DataFrame:
+        at = _N if (scores["at"] == _N).any() else photo_retrieval.FIXED_BAG_COUNT
+        return _beats_at(at, winners, losers)(scores)
+
+    return compare
+
+
 def _over_the_curve(winner: str, losers: Sequence[str] | str, axis: str) -> tuple[Compare, Compare]:
     """Compare the means of whole curves, and in detail each of their points."""
 
@@ -123,15 +151,13 @@ def _over_the_curve(winner: str, losers: Sequence[str] | str, axis: str) -> tupl
 def _transfer_claims(n_repeats: int) -> Lines:
     akt, *rivals = transfer.PAPER_METHODS
     half, alone = transfer.FIXED_WEIGHTS
-    tuned = _scores.of_transfer([akt, *rivals, half, alone], _SIZES, n_repeats)
-    untuned = {}
-    for name, variant in {
-        "default parameters": "AKT-MIL (defaults)",
-        "default parameters, Eq. 4 as printed": "AKT-MIL (defaults, Eq. 4 as printed)",
-    }.items():
-        names = {variant: akt, "AKT-MIL (defaults, λ = 1)": alone}
-        for data, scores in _scores.of_transfer(list(names), _SIZES[:1], n_repeats).items():
-            untuned[f"{data}, {name}"] = scores.replace({"method": names})
+    tuned = _scores.of_transfer([akt, *rivals, half, alone], n_repeats)
+    printed = {}
+    for variant, name in zip(transfer.PRINTED, ["Eq. 4", "Eq. 4 and 11"], strict=True):
+        ends = _scores.of_transfer([variant, *rivals, alone], n_repeats, [_FEWEST, _MOST])
+        for data, scores in ends.items():
+            printed[f"{data}, {name} as printed"] = scores.replace({"method": {variant: akt}})
+    deep = _scores.of_embeddings([akt, alone], [embeddings.STANDARDISED, embeddings.REDUCED])
 
     def lead_with_few(groups: Mapping[str, Sequence[str]], scores: pd.DataFrame) -> pd.DataFrame:
         group_of = {method: name for name, methods in groups.items() for method in methods}
@@ -140,13 +166,15 @@ def _transfer_claims(n_repeats: int) -> Lines:
         return (few - many).add_suffix(f", at ratio {_FEWEST:g} less at ratio {_MOST:g}")
 
     claim = "Transfer beats the same model without it"
-    yield from _claim(claim, tuned | untuned, *_over_the_curve(akt, alone, "ratio"))
+    yield from _claim(claim, tuned | printed, *_over_the_curve(akt, alone, "ratio"))
+    yield from _claim(claim, deep, *_over_the_curve(akt, alone, "images"))
     claim = "AKT-MIL is the best of six methods (Table 1)"
-    yield from _claim(claim, tuned, _beats_at(_MOST, akt, rivals, "ratio"))
+    yield from _claim(claim, tuned | printed, _beats_at(_MOST, akt, rivals, "ratio"))
     claim = "AKT-MIL is best at every training ratio (Fig. 2)"
-    yield from _claim(claim, tuned, *_over_the_curve(akt, rivals, "ratio"))
+    yield from _claim(claim, tuned | printed, *_over_the_curve(akt, rivals, "ratio"))
     claim = "AKT-MIL's lead is largest with few examples"
-    yield from _claim(claim, tuned, partial(lead_with_few, {akt: [akt], "its rivals": rivals}))
+    kinds = {akt: [akt], "its rivals": rivals}
+    yield from _claim(claim, tuned | printed, partial(lead_with_few, kinds))
     claim = "Transfer methods lose less when examples are few"
     kinds = {"Transfer methods": [akt, "CCCL", "DKT", "MITL"], "the others": ["MILEAGE", "MM-MIL"]}
     yield from _claim(claim, tuned, partial(lead_with_few, kinds))
@@ -187,33 +215,33 @@ def _convergence_claims() -> Lines:
     yield from _claim(claim, steps, in_range, rule=_USUALLY, spec=".0f")
 
 
-def _retrieval_claims(n_concepts: int) -> Lines:
-    settings = _scores.of_retrieval(n_concepts)
+def _retrieval_claims(settings: ScoresBySetting) -> Lines:
     curves = {name: scores for name, scores in settings.items() if scores["at"].nunique() > 1}
     methods, counts = retrieval.PAPER_METHODS, retrieval.BAG_COUNTS
     plain, sparse = ["SIL-SVM", "mi-SVM"], ["sMIL", "WsMIL"]
 
     def only(condition: str) -> ScoresBySetting:
-        return {name: scores.query(condition) for name, scores in curves.items()}
+        return {name: scores.query(condition, engine="python") for name, scores in curves.items()}
 
     claim = "MIL-CPB beats SIL-SVM, mi-SVM and MILES"
-    yield from _claim(claim, settings, _beats_at(_N, "MIL-CPB", [*plain, "MILES"]))
+    yield from _claim(claim, settings, _at_the_fixed_count("MIL-CPB", [*plain, "MILES"]))
     claim = "MIL-CPB beats sMIL and WsMIL at 25 bags, the paper's best for all three"
     yield from _claim(claim, settings, _beats_at(25, "MIL-CPB", sparse))
-    claim = "PMIL-CPB beats MIL-CPB, on one draw of negatives"
-    yield from _claim(claim, settings, _beats_at(_N, "PMIL-CPB", "MIL-CPB"))
-    claim = "PMIL-CPB is best at every number of bags above five, where it is MIL-CPB (Fig. 2)"
-    yield from _claim(claim, only("at > 5"), *_over_the_curve("PMIL-CPB", methods[:-1], "N ="))
+    claim = "PMIL-CPB beats MIL-CPB"
+    yield from _claim(claim, settings, _at_the_fixed_count("PMIL-CPB", "MIL-CPB"))
+    claim = "PMIL-CPB is best at every number of bags but the first, where it is MIL-CPB (Fig. 2)"
+    later = only("at > at.min()")
+    yield from _claim(claim, later, *_over_the_curve("PMIL-CPB", methods[:-1], "N ="))
     claim = "sMIL and WsMIL beat SIL-SVM and mi-SVM"
-    yield from _claim(claim, settings, _beats_at(_N, sparse, plain))
+    yield from _claim(claim, settings, _at_the_fixed_count(sparse, plain))
     claim = "mi-SVM generally beats SIL-SVM, except at 12 bags"
     elsewhere = partial(beats, winners="mi-SVM", losers="SIL-SVM", note=", every N but 12")
     yield from _claim(claim, only("at != 12"), elsewhere)
     others = [method for method in methods if method != "MILES"]
-    yield from _claim("MILES is worst", settings, _beats_at(_N, others, "MILES"))
+    yield from _claim("MILES is worst", settings, _at_the_fixed_count(others, "MILES"))
     for first, second in [("WsMIL", "sMIL"), ("MI-SVM", "mi-SVM")]:
         claim = f"{first} and {second} are alike"
-        yield from _claim(claim, settings, _beats_at(_N, first, second), rule=_ALIKE)
+        yield from _claim(claim, settings, _at_the_fixed_count(first, second), rule=_ALIKE)
 
     along = partial(growth, axis="N =", start=counts[0], end=counts[-1])
     yield from _claim(
@@ -226,14 +254,22 @@ def _retrieval_claims(n_concepts: int) -> Lines:
     )
 
 
-def _purity_claims(n_concepts: int) -> Lines:
-    settings = _scores.of_purity(n_concepts)
+def _purity_claims(settings: ScoresBySetting) -> Lines:
     claim = "PMIL-CPB's positives are purer than the initial ranking (Fig. 3)"
     yield from _claim(claim, settings, *_over_the_curve("PMIL-CPB", "Initial ranking", "m ="))
     own = {name: scores.query("method == 'PMIL-CPB'") for name, scores in settings.items()}
     along = partial(growth, axis="m =", start=50, end=200)
     yield from _claim("The purity of PMIL-CPB's positives grows with their number", own, along)
-    yield _untested("Purity behaves alike at other bag counts", "It was computed only at N = 20")
+
+    _, *other_counts = settings
+    observations = [
+        compare.add_suffix(f", {count}")
+        for count in other_counts
+        for compare in (beats(settings[count], "PMIL-CPB", "Initial ranking"), along(own[count]))
+    ]
+    both = {"the other bag counts": pd.concat(observations, axis=1)}
+    claim = "Purity behaves alike at other bag counts: it is above the initial ranking's, and grows"
+    yield from _claim(claim, both, lambda differences: differences)
 
 
 def _reranking_claims() -> Lines:
@@ -256,6 +292,21 @@ def _reranking_claims() -> Lines:
     )
 
 
+def _auto_mil_claims() -> Lines:
+    auto, *others = thirteen_sets.METHODS
+    rows = thirteen_sets.published_protocol()
+    whole = rows[rows["views"].fillna("all") == "all"]
+    scores = _scores.tidy(whole.assign(points=100 * whole["auc"]), "dataset", "fold", "points")
+    tested = scores[scores["unit"].isin(thirteen_sets.TEST_SETS)]
+    settings = {
+        "the eight test sets": tested,
+        "the test sets without text": tested[~tested["unit"].str.match("newsgroups|web")],
+        "all thirteen sets": scores,
+    }
+    claim = "Untuned, AutoMIL beats our other defaults on a new data set"
+    yield from _claim(claim, settings, partial(beats, winners=auto, losers=others))
+
+
 def _few_shot_claims(n_repeats: int) -> Lines:
     for claim, winner, losers in [
         (
@@ -269,33 +320,24 @@ def _few_shot_claims(n_repeats: int) -> Lines:
             [*transfer.PAPER_METHODS, "SetKernelSVM"],
         ),
     ]:
-        settings = _scores.of_transfer([winner, *losers], _SIZES, n_repeats)
+        settings = _scores.of_transfer([winner, *losers], n_repeats)
         yield from _claim(claim, settings, *_over_the_curve(winner, losers, "ratio"))
     pair = ("FewShotMIL", "FewShotMIL (no sources)")
-    settings = _scores.of_transfer(pair, [2, 5, 10], n_repeats)
-    for scores in settings.values():
-        scores["at"] *= transfer.FULL_TRAINING_SIZE
+    settings = _scores.of_few_examples(pair, n_repeats)
+    settings |= _scores.of_embeddings(pair, [embeddings.CELLS])
     claim = "FewShotMIL's sources help, with two to ten images"
     yield from _claim(claim, settings, *_over_the_curve(*pair, "images"))
 
 
-def _tag_ranker_claims(n_concepts: int) -> Lines:
-    rivals = retrieval.scores(["MIL-CPB", "PMIL-CPB"], _N, n_concepts=n_concepts)
-    everything = retrieval.ranker_scores().head(n_concepts).assign(n_bags=_N)
-    few = retrieval.scores("TagRanker", _N, n_concepts=n_concepts)
-
-    def on_nuswide(own: pd.DataFrame) -> ScoresBySetting:
-        rows = pd.concat([own, rivals])
-        columns = {"all test images": "ap", "unseen images": "ap_unseen"}
-        return {name: _scores.tidy(rows, "concept", "n_bags", ap) for name, ap in columns.items()}
-
+def _tag_ranker_claims(settings: ScoresBySetting) -> Lines:
+    whole = photo_retrieval.RANKER
     real_tags = {
-        f"MIRFLICKR, query word {word}": _scores.tidy(part, "concept", "n_bags", "ap")
+        f"MIRFLICKR, query word {word}": _scores.tidy(part, "concept", "n_bags", "ap").replace(
+            {"method": {"TagRanker": whole}}
+        )
         for word, part in tag_noise.real(_N).groupby("query_word", sort=False)
     }
     claim = "TagRanker, learning from every image, beats PMIL-CPB"
-    yield from _claim(
-        claim, on_nuswide(everything) | real_tags, _beats_at(_N, "TagRanker", "PMIL-CPB")
-    )
+    yield from _claim(claim, settings | real_tags, _at_the_fixed_count(whole, "PMIL-CPB"))
     claim = "On MIL-CPB's few images, TagRanker beats MIL-CPB"
-    yield from _claim(claim, on_nuswide(few), _beats_at(_N, "TagRanker", "MIL-CPB"))
+    yield from _claim(claim, settings, _at_the_fixed_count("TagRanker", "MIL-CPB"))

@@ -41,6 +41,24 @@ def paired(
     return summarize(pairs.assign(against=pairs["method_other"]), score, unit, [*by, "against"])
 
 
+def chosen_on_the_others(
+    rows: pd.DataFrame, score: str, unit: str, parameters: Sequence[str]
+) -> pd.DataFrame:
+    """Keep each method's rows for a unit in the setting that is best on all the other units.
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"query": [*"aabb"], "C": [1, 9, 1, 9], "ap": [5, 7, 4, 1]})
+    >>> chosen_on_the_others(rows.assign(method="m"), "ap", "query", ["C"])["ap"].tolist()
+    [5.0, 1.0]
+    """
+    keys = ["method", unit, *parameters]
+    means = rows.groupby(keys, sort=False, dropna=False, as_index=False)[score].mean()
+    totals = means.groupby(["method", *parameters], dropna=False)[score].transform("sum")
+    on_the_others = (totals - means[score]).round(6)
+    return means.loc[on_the_others.groupby([means["method"], means[unit]], sort=False).idxmax()]
+
+
 def spell(summary: pd.DataFrame, spec: str = ".3f") -> pd.Series:
     """Write each row of a summary as ``mean [low, high]``."""
     texts = [

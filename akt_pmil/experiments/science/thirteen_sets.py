@@ -36,6 +36,17 @@ DATASETS = {
 CLASSIC_SETS = ["musk1", "musk2", "fox", "tiger", "elephant"]
 DESIGN_SETS = ["musk1", "elephant", "newsgroups1", "mutagenesis1", "protein"]
 TEST_SETS = [name for name in DATASETS if name not in DESIGN_SETS]
+METHODS = ("AutoMIL", "SetKernelSVM", "FewShotMIL", "MILES", "MI-SVM", "mi-SVM")
+
+
+def published_protocol(
+    methods: Sequence[str] = METHODS, n_classic_shuffles: int = 5, n_test_shuffles: int = 2
+) -> pd.DataFrame:
+    """Score the classic sets in ten folds, as is usual for them, and the others in five."""
+    tested = [name for name in TEST_SETS if name not in CLASSIC_SETS]
+    designed = [name for name in DESIGN_SETS if name not in CLASSIC_SETS]
+    parts = [(CLASSIC_SETS, n_classic_shuffles, 10), (tested, n_test_shuffles, 5), (designed, 1, 5)]
+    return pd.concat([scores(methods, *part) for part in parts], ignore_index=True)
 
 
 def scores(
