@@ -19,7 +19,7 @@ from akt_pmil.evaluation import Learner, make_task, measure, random_splits
 from akt_pmil.metrics import auc
 from benchmarks.measure import Row, in_new_process, peak_gb
 
-# Patients, bags a patient, the fraction of positive patients, and how far their witnesses stand out.
+# Patients, bags a patient, the fraction of positive patients, and how far witnesses stand out.
 STUDIES = [
     (40, 3, 0.5, 0.0),
     (40, 3, 0.5, 2.5),

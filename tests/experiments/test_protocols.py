@@ -84,7 +84,7 @@ def test_retrieval_takes_classifiers_and_rankers(method):
     X = np.random.default_rng(0).normal(size=(400, 3)) + 4 * truth
     data = SimpleNamespace(X_train=X, X_test=X, truth_test=truth, ranked=[np.arange(120)])
     vars(data).update(concepts=["first"], unseen_test=np.arange(400) % 2 == 0)
-    assert retrieval._retrieve(data, "toy", 0, 5, method, C=1)[0]["ap"] > 90
+    assert retrieval._retrieve(data, "toy", 0, 0, 5, method, C=1)[0]["ap"] > 90
 
 
 def test_only_a_changed_grid_makes_new_cells():

@@ -102,7 +102,7 @@ def of_purity(n_concepts: int, draws: Sequence[int]) -> ScoresBySetting:
 
 def of_reranking() -> ScoresBySetting:
     methods, n_bags = [*reranking.TABLE_2_METHODS, "WsMIL", "Schroff"], reranking.FIXED_BAG_COUNT
-    settings = {}
+    settings: ScoresBySetting = {}
     for dataset in (*reranking.PAPER_DATASETS, "cifar10n_dinov2"):
         # On DINOv2 every method's precision at 15% recall is near 100.
         score, note = ("ap", ", by AP") if dataset == "cifar10n_dinov2" else ("precision", "")

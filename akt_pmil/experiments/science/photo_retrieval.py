@@ -105,7 +105,7 @@ def load(dataset: str, download: bool = False) -> TaggedPhotos:
     rank_scores = np.column_stack([tag_rank_score(tags, concept) for concept in data.concepts])
     columns = np.flatnonzero(np.isfinite(rank_scores).sum(axis=0) >= _LEAST_TAGGED)
     concepts = tuple(data.concepts[column] for column in columns)
-    labels = tags, concepts, rank_scores[:, columns], data.truth[np.ix_(rows, columns)]
+    labels = tags, concepts, rank_scores[:, columns], data.truth[rows][:, columns]
     if dataset == DINOV2:
         return TaggedPhotos(embed(paths), *labels, fit_to_text(paths, concepts))
     return TaggedPhotos(np.asarray(GlobalFeatures().transform(paths)), *labels)

@@ -31,7 +31,7 @@ from akt_pmil.metrics import average_precision_at, purity
 __all__: list[str] = []
 
 PAPER_METHODS = ("SIL-SVM", "mi-SVM", "MILES", "sMIL", "WsMIL", "MIL-CPB", "PMIL-CPB")
-BAG_COUNTS = (5, 7, 10, 12, 15, 17, 20, 25)
+BAG_COUNTS = (5, 12, 25)  # the ends of the paper's Figure 2, and its peak
 FIXED_BAG_COUNT = 12  # fixed in advance: where the paper finds PMIL-CPB best
 METHODS_WITH_OTHER_COSTS = PAPER_METHODS
 N_CONCEPTS = 81

@@ -36,7 +36,7 @@ PAPER_DATASETS = ("corel2000", "nuswide_photos")
 DESIGN_DATASETS = ("corel2000", "corel5k")  # on which the grids and FewShotMIL were designed
 _FULL_SIZES = {"nuswide_photos": 20}  # its rarest concepts have about 22 training photos
 RATIOS = (0.2, 0.4, 0.6, 0.8, 1.0)
-N_REPEATS = 10
+N_REPEATS = 4  # which make every category a target once
 
 
 def every_other(**values: Sequence[float]) -> list[dict[str, list[float]]]:
@@ -56,7 +56,12 @@ def every_other(**values: Sequence[float]) -> list[dict[str, list[float]]]:
 
 # Each method has eight settings, around values picked on repeats 100 to 107 of the design sets,
 # which no published row uses. `width` is σ² over the sources' mean squared distance.
-_AKT_GRID = {"alpha": [0.3, 3], "beta": [1, 10], "gamma": [10, 1], "width": [0.25, 1]}
+_AKT_GRID: dict[str, list[float]] = {
+    "alpha": [0.3, 3],
+    "beta": [1, 10],
+    "gamma": [10, 1],
+    "width": [0.25, 1],
+}
 GRIDS: Grids = {
     "AKT-MIL": every_other(**_AKT_GRID),
     "AKT-MIL (Eq. 4 as printed)": every_other(**_AKT_GRID | {"beta": [1e-5, 1e-4]}),
