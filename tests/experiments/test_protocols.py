@@ -1,13 +1,23 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import ttest_rel
+from sklearn.model_selection import ParameterGrid
 
 from akt_pmil.bags import BagData, Bags
+from akt_pmil.experiments.science import (
+    _held_out,
+    classic,
+    photo_retrieval,
+    reranking,
+    retrieval,
+    stats,
+    transfer,
+)
 from akt_pmil.experiments.science import _transfer_tasks as tasks
-from akt_pmil.experiments.science import classic, reranking, retrieval, stats, transfer
 from akt_pmil.experiments.science._tag_methods import fit_on_tags
 from akt_pmil.experiments.science._variants import with_grids
 from akt_pmil.methods import METHODS, Method
@@ -127,3 +137,58 @@ def test_paired_differences_stay_within_their_groups_in_any_row_order():
     rows["score"] = rows["unit"].map(ord) + rows["n"] * (rows["method"] == "q")
     gain = stats.paired(rows, "score", "unit", "q", by=["n"])["mean"]
     assert gain.to_dict() == {(n, "p"): n for n in (9, 2, 5)}
+
+
+def tagged_photos():
+    rng = np.random.default_rng(0)
+    truth = rng.random((90, 2)) < 0.5
+    rank_scores = np.where(truth, rng.random(truth.shape), -np.inf)
+    visual = np.arange(90.0)[:, None]  # a photo's feature is its number
+    return photo_retrieval.TaggedPhotos(visual, [], ("a", "b"), rank_scores, truth, visual)
+
+
+def test_tuning_holds_out_training_photos_and_never_sees_the_test_photos():
+    photos = tagged_photos()
+    (outer, test), (inner, held) = (
+        photo_retrieval._split(photos, 0, images) for images in (None, _held_out.HELD_OUT)
+    )
+    assert sorted([*outer.X_train[:, 0], *test]) == list(range(90))
+    assert sorted([*inner.X_train[:, 0], *held]) == sorted(outer.X_train[:, 0])
+    np.testing.assert_array_equal(inner.truth_test, photos.truth[held])
+    for concept, ranked in enumerate(inner.ranked):
+        scores = photos.rank_scores[inner.X_train[:, 0].astype(int), concept]
+        assert scores[ranked].tolist() == sorted(scores[np.isfinite(scores)], reverse=True)
+
+
+def test_each_method_takes_the_setting_with_the_best_mean_on_the_held_out_images():
+    rows = pd.DataFrame(
+        [
+            ("SIL-SVM", 1, None, [90, 10]),
+            ("SIL-SVM", 10, None, [60, 60]),
+            ("MIL-CPB", 1, 0.4, [50, 50]),
+            ("MIL-CPB", 1, 0.8, [70, 40]),
+        ],
+        columns=["method", "C", "sigma", "ap"],
+    )
+    best = _held_out.best_settings(
+        rows.explode("ap").astype({"ap": float}), ["SIL-SVM", "PMIL-CPB"]
+    )
+    assert best == [{"method": "SIL-SVM", "C": 10}, {"method": "PMIL-CPB", "C": 1, "sigma": 0.8}]
+
+
+def test_each_draw_has_its_own_negatives_and_the_methods_share_them(monkeypatch):
+    data = SimpleNamespace(X_train=np.zeros((9, 1)), ranked=[np.arange(3)])
+    monkeypatch.setattr(retrieval, "fit_on_tags", lambda *arguments: arguments[-1])
+    seeds = [[retrieval._fit(data, 0, draw, m, 5) for draw in range(5)] for m in ("sMIL", "MILES")]
+    assert seeds[0] == seeds[1] and len(set(seeds[0])) == 5
+
+
+def test_tuning_does_not_depend_on_the_test_images():
+    task = tasks.make_task(categories(False), 0, 0, 5)
+    blind = replace(task, test=None, y_test=None)
+    model = transfer.fit_tuned("AKT-MIL", blind, 0)
+    assert model.bandwidth / task.sources.mean_squared_distance in (0.25, 1)
+
+
+def test_the_rivals_get_as_many_settings_as_akt_mil():
+    assert {len(ParameterGrid(grid)) for grid in transfer.GRIDS.values()} == {8}

@@ -61,23 +61,19 @@ def _add_substitutions(app: Sphinx, config: Config) -> None:
 def _stored_rows(book: Path) -> str:
     """List every CSV file, with its size, its cost and the versions that made it."""
     records = {path: read_record(path) for path in sorted(book.glob("results/*.csv"))}
-    lines = [
-        "| Rows | Count | Cells | Minutes | CPU minutes | Record |",
-        "|---|--:|--:|--:|--:|---|",
-    ]
+    lines = ["| Rows | Count | Cells | CPU minutes | Record |", "|---|--:|--:|--:|---|"]
     for path, record in records.items():
         lines.append(
             f"| {_download(path)} | {record['n_rows']:,} | {record['n_cells']:,} "
-            f"| {record['wall_seconds'] / 60:.1f} | {record['cpu_seconds'] / 60:.1f} "
+            f"| {record['cpu_seconds'] / 60:.1f} "
             f"| {_download(path.with_suffix('.json'), 'JSON')} |"
         )
-    minutes = sum(record["wall_seconds"] for record in records.values()) / 60
+    minutes = sum(record["cpu_seconds"] for record in records.values()) / 60
     setups = {
-        f"{record['jobs']} workers with "
-        + ", ".join(f"{name} {number}" for name, number in record["versions"].items())
+        ", ".join(f"{name} {number}" for name, number in record["versions"].items())
         for record in records.values()
     }
-    lines += ["", f"Computing them took {minutes:.0f} minutes, on {'; '.join(sorted(setups))}."]
+    lines += ["", f"They took {minutes:.0f} CPU minutes, with {'; '.join(sorted(setups))}."]
     for path, record in records.items():
         for later in record.get("recomputed", []):
             lines += [
