@@ -36,7 +36,7 @@ PAPER_DATASETS = ("corel2000", "nuswide_photos")
 DESIGN_DATASETS = ("corel2000", "corel5k")  # on which the grids and FewShotMIL were designed
 _FULL_SIZES = {"nuswide_photos": 20}  # its rarest concepts have about 22 training photos
 RATIOS = (0.2, 0.4, 0.6, 0.8, 1.0)
-N_REPEATS = 4  # which make every category a target once
+N_REPEATS = 8  # which make every category a target twice
 
 
 def every_other(**values: Sequence[float]) -> list[dict[str, list[float]]]:
