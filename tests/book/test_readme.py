@@ -30,9 +30,8 @@ def test_the_headline_numbers_are_the_published_rows():
 
     few = "dataset == 'corel2000' and n_train == 10 and sources == 'real'"
     aucs = means("transfer", few, "category", "auc")
-    maps = means(
-        "retrieval", "n_bags == 12 and C == 1 and (sigma == 0.6 or sigma.isna())", "concept", "ap"
-    )
+    fixed = "n_bags == 12 and C == 1 and (sigma == 0.6 or sigma.isna()) and images.isna()"
+    maps = means("retrieval", f"{fixed} and method != 'TagRanker'", "concept", "ap")
     maps = pd.concat([maps, means("tag_ranker", "dataset == 'nuswide'", "concept", "ap")])
     cells = re.findall(r"\| ([^|,]+)[^|]* \| (\d+\.\d+) (?=\|)", README)
     assert len(cells) == 8
