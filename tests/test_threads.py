@@ -8,7 +8,7 @@ from akt_pmil.baselines import MILES
 
 
 def n_threads():
-    return min(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+    return max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
 
 
 @pytest.fixture(autouse=True)
