@@ -33,7 +33,7 @@ test: install
 
 # Kills, resumes and publishes toy runs, on local workers and on Dask.
 test-runner: install
-	$(RUN) pytest -m slow tests/experiments
+	$(RUN) pytest --numprocesses 2 -m slow tests/experiments
 
 lint: install
 	$(RUN) ruff check
