@@ -44,4 +44,5 @@ sphinx:
     nb_merge_streams: true
     nb_render_markdown_format: myst
     numfig: false  # "Figure 2" always means a figure of a paper
+    smartquotes_action: qe  # "--help" keeps both hyphens
     toc_object_entries_show_parents: hide

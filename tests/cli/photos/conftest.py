@@ -52,8 +52,8 @@ def chromium():
 def browse(chromium, tmp_path):
     """Open a gallery offline. An error in its script, or a refused resource, fails the test."""
     context, errors = chromium.new_context(offline=True), []
-    context.on("weberror", errors.append)
-    context.on("console", errors.append)
+    context.on("weberror", lambda error: errors.append(error))
+    context.on("console", lambda message: errors.append(message))
 
     def browse(name):
         page = context.new_page()
