@@ -52,6 +52,7 @@ def chromium():
 def browse(chromium, tmp_path):
     """Open a gallery offline. An error in its script, or a refused resource, fails the test."""
     context, errors = chromium.new_context(offline=True), []
+    # Older versions of Playwright refuse a built-in method as a listener.
     context.on("weberror", lambda error: errors.append(error))
     context.on("console", lambda message: errors.append(message))
 
