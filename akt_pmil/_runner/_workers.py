@@ -2,29 +2,27 @@
 
 import itertools
 import math
-import os
 import pickle
 import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import psutil
-from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+from joblib import delayed, effective_n_jobs, parallel_config
 from threadpoolctl import threadpool_limits
 
 from akt_pmil._runner._agreement import difference, strict
 from akt_pmil._runner._cells import Cell, Experiment, Key, describe, key_of
 from akt_pmil._runner._settings import Settings
 from akt_pmil._runner._store import Outcome, as_stored
-from akt_pmil._system import require
+from akt_pmil._system import new_workers, require
 
 Finished = Iterator[tuple[Key, Outcome]]
 
@@ -87,9 +85,19 @@ def _in_local_workers(
     cells = [cell for batch in batches for cell in batch]
     firsts = {cell["method"]: cell for cell in reversed(cells)}
     probes = {} if settings.journal else {key_of(cell): cell for cell in firsts.values()}
-    with _local_workers(settings, data) as fetch:
-        calls = (delayed(_in_a_worker)(experiment, x, settings.stamp, fetch) for x in batches)
-        with closing(Parallel(batch_size=1, return_as="generator_unordered")(calls)) as results:
+    with (
+        TemporaryDirectory(prefix="akt-pmil-") as folder,
+        warnings.catch_warnings(),
+        parallel_config("loky", inner_max_num_threads=1),
+    ):
+        # joblib replaces a worker whose memory has grown, between two batches. Nothing is lost.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
+        warnings.filterwarnings("ignore", ".*adjusting the input task iterator")  # if we stop early
+        (path := Path(folder, "data.pickle")).write_bytes(pickle.dumps(data))
+        stamp, fetch = settings.stamp, partial(_read_once, path)
+        workers = new_workers(settings.jobs, stamp, batch_size=1, return_as="generator_unordered")
+        calls = (delayed(_in_a_worker)(experiment, batch, stamp, fetch) for batch in batches)
+        with closing(workers(calls)) as results:
             ours = {key: here([cell])[key] for key, cell in probes.items()}
             for key, theirs in itertools.chain.from_iterable(results):
                 # A method that is not seeded also differs from itself.
@@ -134,42 +142,6 @@ def _compute_cell(experiment: Experiment, data: Any, cell: Cell, stamp: str) -> 
     return Outcome(list(map(as_stored, rows)), stamp, time.process_time() - start, list(messages))
 
 
-@contextmanager
-def _local_workers(settings: Settings, data: Any) -> Iterator[Callable[[], Any]]:
-    """Make joblib use local processes, and yield a function by which they get ``data``."""
-    with (
-        TemporaryDirectory(prefix="akt-pmil-") as folder,
-        warnings.catch_warnings(),
-        # joblib starts new workers when the stamp changes. Old ones may hold a user's old module.
-        parallel_config(
-            "loky",
-            n_jobs=settings.jobs,
-            inner_max_num_threads=1,
-            initializer=_die_with,
-            initargs=(os.getpid(), settings.stamp),
-        ),
-    ):
-        # joblib replaces a worker whose memory has grown, between two batches. Nothing is lost.
-        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
-        warnings.filterwarnings("ignore", ".*adjusting the input task iterator")  # if we stop early
-        path = Path(folder) / "data.pickle"
-        path.write_bytes(pickle.dumps(data))
-        yield partial(_read_once, path)
-
-
 @lru_cache(maxsize=1)
 def _read_once(path: Path) -> Any:
     return pickle.loads(path.read_bytes())
-
-
-def _die_with(parent: int, _stamp: str = "") -> None:
-    """End this worker when its parent is killed, rather than let it compete with the next run."""
-
-    def watch() -> None:
-        with suppress(psutil.NoSuchProcess):  # It may have died while this worker was importing.
-            process = psutil.Process(parent)
-            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

@@ -9,5 +9,6 @@ from akt_pmil._system._machine import (
     compiled,
     few_threads,
     is_watched,
+    new_workers,
     require,
 )

@@ -1,15 +1,17 @@
-"""What this machine offers: memory, threads, a cache folder, a compiler and optional packages."""
+"""What this machine offers: memory, cores, a cache folder, a compiler and optional packages."""
 
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from uuid import uuid4
 
 import psutil
 from platformdirs import user_cache_dir
@@ -75,6 +77,30 @@ def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
+
+
+def new_workers(n_jobs: int | None, stamp: str | None = None, **options: Any) -> Any:
+    """Give joblib's ``Parallel`` with new processes, since old ones may hold a user's old module.
+
+    Calls with the same ``stamp`` share their processes: joblib keeps them until it changes.
+    """
+    from joblib import Parallel
+
+    arguments = os.getpid(), stamp or uuid4().hex
+    return Parallel(n_jobs, initializer=_die_with, initargs=arguments, **options)
+
+
+def _die_with(parent: int, _stamp: str = "") -> None:
+    """End this worker when its parent is killed, rather than let it compete with the next run."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):  # It may have died while this worker was importing.
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def is_watched() -> bool:

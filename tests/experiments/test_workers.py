@@ -12,7 +12,7 @@ from akt_pmil.experiments import Experiment, grid, run
 
 WORKER = """
 import sys, threading
-from akt_pmil._runner._workers import _die_with
+from akt_pmil._system._machine import _die_with
 _die_with(int(sys.argv[1]))
 threading.Event().wait()
 """
