@@ -11,6 +11,7 @@ from akt_pmil.kernels._matrix import (
 )
 from akt_pmil.kernels._rbf import (
     bag_similarity,
+    exp_in_place,
     mean_squared_distance,
     negative_log_density,
     rbf,

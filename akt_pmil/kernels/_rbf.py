@@ -30,11 +30,11 @@ def rbf(X: Array, centers: Array, gamma: float) -> Array:
         left = exponent.left(X)
         for rows, columns in combinations_with_replacement(slices(len(X), _TILE), 2):
             tile = left[rows] @ exponent.right[:, columns]
-            _exp_in_place(tile.reshape(-1))
+            exp_in_place(tile.reshape(-1))
             kernel[columns, rows], kernel[rows, columns] = tile.T, tile
         return kernel
     for rows in slices(len(X), exponent.n_rows):
-        _exp_in_place(exponent(X[rows], kernel[rows]).reshape(-1))
+        exp_in_place(exponent(X[rows], kernel[rows]).reshape(-1))
     return kernel
 
 
@@ -45,7 +45,7 @@ def rbf_times(X: Array, centers: Array, gamma: float, weights: Array) -> Array:
     buffer = np.empty((min(len(X), exponent.n_rows), len(centers)))
     for rows in slices(len(X), exponent.n_rows):
         block = exponent(X[rows], buffer[: rows.stop - rows.start])
-        _exp_in_place(block.reshape(-1))
+        exp_in_place(block.reshape(-1))
         np.matmul(block, weights, out=product[rows])
     return product
 
@@ -63,7 +63,7 @@ def bag_similarity(
         nearest = np.full((len(part), len(prototypes)), -np.inf)
         for rows in slices(len(part.X), exponent.n_rows):  # one bag may exceed a block
             _update_bag_max(nearest, exponent(part.X[rows]), part.offsets - rows.start)
-        _exp_in_place(nearest.reshape(-1))
+        exp_in_place(nearest.reshape(-1))
         result[which] = nearest if weights is None else nearest @ weights
     return result
 
@@ -106,7 +106,7 @@ _TAYLOR = tuple(1 / np.cumprod([1.0, *range(1, 13)])[::-1])  # 1/12!, 1/11!, …
 
 
 @compiled(fastmath={"contract"})
-def _exp_in_place(values: Array) -> None:
+def exp_in_place(values: Array) -> None:
     """Exponentiate non-positive values to 1e-15, in a loop that the compiler vectorises.
 
     NumPy vectorises float64 ``exp`` only with AVX-512, and elsewhere it dominates scoring.
