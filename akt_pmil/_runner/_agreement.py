@@ -4,9 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from akt_pmil._runner._cells import Row
-
-Tolerance = float | Mapping[str, float]
+from akt_pmil._runner._cells import Row, Tolerance
 
 # On another processor, rounding tips a near tie in about one tuned cell in a thousand, and a few
 # in a hundred of an unstable method. These limits leave room for that; they were never tuned.

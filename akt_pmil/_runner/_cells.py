@@ -13,6 +13,7 @@ import numpy as np
 Cell = Mapping[str, Any]
 Row = dict[str, Any]
 Key = tuple[tuple[str, str], ...]
+Tolerance = float | Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Experiment:
     name: str
     compute: Callable[..., list[Row]]
     load: Callable[[str, bool], Any]
-    tolerance: float | Mapping[str, float] = 1e-3
+    tolerance: Tolerance = 1e-3
     spot_check: Callable[[Cell], bool] | None = None
     batch_by: tuple[str, ...] = ()
     prepare: Callable[[Any, list[Cell]], Any] | None = None

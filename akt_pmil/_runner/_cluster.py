@@ -4,10 +4,14 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
-from distributed import Client, KilledWorker, Worker, WorkerPlugin, as_completed, get_worker
+from akt_pmil._system import require
+
+require("distributed", "dask")
+
+from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker  # noqa: E402
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 60
@@ -23,15 +27,13 @@ class _Data(WorkerPlugin):
         self.name = f"akt-pmil-data-{uuid4().hex}"
         self.payload = pickle.dumps(data)
 
-    def setup(self, worker: Worker) -> None:
+    def setup(self, worker: Any) -> None:
         self.data = pickle.loads(self.payload)
         del self.payload
 
 
 def _fetch(name: str) -> Any:
-    plugin = get_worker().plugins[name]
-    assert isinstance(plugin, _Data)
-    return plugin.data
+    return cast(_Data, get_worker().plugins[name]).data
 
 
 def connect(address: str) -> Client:

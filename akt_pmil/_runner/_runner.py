@@ -1,23 +1,26 @@
 """Deciding, for each cell, whether to compute it or to read its stored rows."""
 
-import json
 import logging
-import os
+import pickle
 import sys
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stderr
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import redirect_stderr
 from dataclasses import replace
+from functools import lru_cache
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
 
-from akt_pmil._runner._agreement import Tolerance, has_changed, strict
-from akt_pmil._runner._cells import Attached, Cell, Experiment, Key, Row, describe, key_of
-from akt_pmil._runner._settings import Folder, Scope, Settings, run_options
+from akt_pmil._runner._agreement import has_changed, strict
+from akt_pmil._runner._cells import Attached, Cell, Experiment, Key, Tolerance, describe, key_of
+from akt_pmil._runner._report import Report
+from akt_pmil._runner._settings import Folder, Settings, run_options
 from akt_pmil._runner._store import Outcome, SavedCells, published_file, read_rows
 from akt_pmil._runner._workers import compute_cells
 from akt_pmil._system import is_watched
@@ -26,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 _PUBLISHED = "published"  # the stamp of the book's rows
 _QUICK_CELL = 1.0  # seconds; a slower method's sample is one cell
+_Group = tuple[str, str]  # a stamp and a method: the stored rows that one check vouches for
 
 
 def run(
@@ -77,15 +81,19 @@ def run(
     wanted = {key_of(cell): cell for cell in cells}
     if not wanted or not all({"dataset", "method"} <= cell.keys() for cell in wanted.values()):
         raise ValueError(f"{experiment.name} needs cells, each with a dataset and a method")
-    with run_options(n_jobs, resume) as scope, _messages_to_reproduce(scope.settings):
-        call = _Call(experiment, wanted, scope)
-        call.complete()
-        call.warn()
-    call.report()
+    with run_options(n_jobs, resume) as settings:
+        streams = {None: sys.stderr, "terminal": sys.__stderr__, "none": StringIO()}
+        with redirect_stderr(streams[settings.progress]):
+            call = _Call(experiment, wanted, settings)
+            call.complete()
+            call.warn()
+    if settings.journal:
+        call.report(Path(settings.journal))
     lines = []
     for key, cell in wanted.items():
         plain = {name: str(x) if isinstance(x, Attached) else x for name, x in cell.items()}
-        lines += [{**plain, **row, "origin": call.origin(key)} for row in call.rows(key)]
+        rows = (call.stored.get(key) or call.computed[key]).rows
+        lines += [{**plain, **row, "origin": call.origin(key)} for row in rows]
     frame = pd.DataFrame(lines)
     first = dict.fromkeys(name for cell in wanted.values() for name in cell)
     return frame[[*first, *frame.columns.drop([*first, "origin"]), "origin"]]
@@ -96,23 +104,31 @@ def is_published(experiment: Experiment, cells: Iterable[Cell]) -> bool:
     return set(map(key_of, cells)) <= read_rows(published_file(experiment.name)).keys()
 
 
+@lru_cache(maxsize=64)
+def _findings(_stamp: str, _experiment: str) -> tuple[dict[_Group, bool], dict[str, str]]:
+    """Keep, for one run's calls, which stored rows passed their check, and why data is absent."""
+    return {}, {}
+
+
 class _Call:
     """One call of ``run``. A cell's rows are the ``stored`` ones, or else the ``computed`` ones."""
 
-    def __init__(self, experiment: Experiment, cells: Mapping[Key, Cell], scope: Scope) -> None:
-        self.experiment, self.cells, self.scope = experiment, cells, scope
-        self.settings = settings = scope.settings
-        self.published = read_rows(published_file(experiment.name))
+    def __init__(
+        self, experiment: Experiment, cells: Mapping[Key, Cell], settings: Settings
+    ) -> None:
+        self.experiment, self.cells, self.settings = experiment, cells, settings
+        self.name = name = experiment.name
+        self.agrees, self.absent = _findings(settings.stamp, name)
+        self.published = read_rows(published_file(name))
         if settings.rows:
-            newer = read_rows(Path(settings.rows, f"{experiment.name}.csv"))
-            self.published = self.published | newer
-        self.saved = SavedCells(Path(settings.cells, experiment.name)) if settings.cells else None
+            self.published = self.published | read_rows(Path(settings.rows, f"{name}.csv"))
+        self.saved = SavedCells(Path(settings.cells, name)) if settings.cells else None
         self.stored: dict[Key, Outcome] = {}
         self.computed: dict[Key, Outcome] = {}
         self.data: dict[str, Any] = {}
         self.seconds = 0.0
         for key in cells:
-            if key in self.published and not settings.renews(experiment.name, key):
+            if key in self.published and not settings.renews(name, key):
                 self.stored[key] = Outcome(self.published[key], _PUBLISHED)
             elif self.saved and self._may_save(key) and (outcome := self.saved.get(key)):
                 is_of_this_run = outcome.stamp == settings.stamp
@@ -121,72 +137,57 @@ class _Call:
     def complete(self) -> None:
         """Check the stored rows, and compute all that are missing or fail their check."""
         self._require_data()  # An absent data set is refused before the work on the others.
-        self._spot_check()
+        if self.settings.journal and not self.settings.full:
+            self._spot_check()
         for group, keys in self._by_group(self.stored).items():
-            if group not in self.scope.agrees and (self.settings.check or group[1] != _PUBLISHED):
+            if group not in self.agrees and (self.settings.check or group[0] != _PUBLISHED):
                 self._sample(keys)
-            if not self.scope.agrees.get(group, True):
+            if not self.agrees.get(group, True):
                 for key in keys:
                     del self.stored[key]
         self._require_data()
-        self._compute(self._missing())
-
-    def rows(self, key: Key) -> list[Row]:
-        return (self.stored.get(key) or self.computed[key]).rows
+        self._compute([key for key in self.cells if key not in self.stored])
 
     def origin(self, key: Key) -> str:
         if key not in self.stored:
             return "computed"
         origin = "published" if self.stored[key].stamp == _PUBLISHED else "saved"
-        return origin if self._group(key) in self.scope.agrees else f"{origin}, unchecked"
+        return origin if self._group(key) in self.agrees else f"{origin}, unchecked"
 
     def warn(self) -> None:
         """Repeat the first warning of each class and method, if the user's objects raised it."""
         firsts: dict[tuple[str, str], str] = {}
         for key, outcome in self.computed.items():
             for message in outcome.warnings:
-                logger.info("%s: %s: %s", self.experiment.name, describe(key), message)
+                logger.info("%s: %s: %s", self.name, describe(key), message)
                 if self._is_the_users(key):
                     firsts.setdefault((self.cells[key]["method"], message.split(":")[0]), message)
         for (method, _), message in firsts.items():
             warnings.warn(f"{method}: {message}", stacklevel=3)
 
-    def report(self) -> None:
+    def report(self, journal: Path) -> None:
         """Tell `reproduce` what became of each cell that could be among the book's rows."""
-        name = self.experiment.name
-        if not self.settings.journal:
-            return
-        if entries := [self._entry(key) for key in self.cells if not self._is_the_users(key)]:
-            call = {"name": name, "tolerance": self.experiment.tolerance, "seconds": self.seconds}
-            with Path(self.settings.journal).open("a", encoding="utf-8") as journal:
-                journal.write(json.dumps(call | {"entries": entries}) + "\n")
-
-    def _entry(self, key: Key) -> dict[str, Any]:
-        outcome = self.computed.get(key) or self.stored[key]
-        if outcome.stamp == _PUBLISHED:
-            absence = self.scope.absent.get((self.experiment.name, self.cells[key]["dataset"]))
-            return {"key": key, "status": "read", "rows": outcome.rows, "absence": absence}
-        status = "recomputed" if key in self.published else "new"
-        resumed = outcome.stamp != self.settings.stamp
-        return {"key": key, "status": status, "resumed": resumed, **vars(outcome)}
-
-    def _missing(self) -> list[Key]:
-        return [key for key in self.cells if key not in self.stored and key not in self.computed]
+        if keys := [key for key in self.cells if not self._is_the_users(key)]:
+            outcomes = self.stored | self.computed
+            computed = {key: outcomes[key] for key in keys if outcomes[key].stamp != _PUBLISHED}
+            published = {key: self.published[key] for key in keys if key in self.published}
+            facts = self.name, self.experiment.tolerance, self.settings.stamp, self.seconds
+            with journal.open("ab") as file:
+                pickle.dump(Report(*facts, computed, published, self.absent), file)
 
     def _is_the_users(self, key: Key) -> bool:
         return any(isinstance(value, Attached) for value in self.cells[key].values())
 
     def _may_save(self, key: Key) -> bool:
-        return self.scope.resumes or not self._is_the_users(key)
+        return self.settings.resumes or not self._is_the_users(key)
 
-    def _group(self, key: Key) -> tuple[str, str, str]:
-        """Name the stored rows that one check vouches for: those of one method, from one run."""
-        return self.experiment.name, self.stored[key].stamp, self.cells[key]["method"]
+    def _group(self, key: Key) -> _Group:
+        return self.stored[key].stamp, self.cells[key]["method"]
 
-    def _by_group(self, keys: Iterable[Key]) -> dict[tuple[str, str, str], list[Key]]:
-        groups: dict[tuple[str, str, str], list[Key]] = {}
+    def _by_group(self, keys: Iterable[Key]) -> dict[_Group, list[Key]]:
+        groups = defaultdict(list)
         for key in keys:
-            groups.setdefault(self._group(key), []).append(key)
+            groups[self._group(key)].append(key)
         return groups
 
     def _is_at_hand(self, key: Key) -> bool:
@@ -194,39 +195,35 @@ class _Call:
         dataset = self.cells[key]["dataset"]
         if isinstance(dataset, Attached):
             self.data[dataset] = dataset.value
-        elif dataset not in self.data and (self.experiment.name, dataset) not in self.scope.absent:
+        elif dataset not in self.data and dataset not in self.absent:
             try:
                 self.data[dataset] = self.experiment.load(dataset, self.settings.full)
             except (OSError, ModuleNotFoundError) as error:
-                self.scope.absent[self.experiment.name, dataset] = str(error)
+                self.absent[dataset] = str(error)
         return dataset in self.data
 
     def _require_data(self) -> None:
         """Refuse cells whose data is absent. `reproduce` reads published ones, and reports it."""
         from akt_pmil.datasets import DataNotAvailable
 
-        name = self.experiment.name
-        for key in self._missing():
-            if self._is_at_hand(key):
+        for key, cell in self.cells.items():
+            if key in self.stored or key in self.computed or self._is_at_hand(key):
                 continue
             if key in self.published and self.settings.journal:
                 self.stored[key] = Outcome(self.published[key], _PUBLISHED)
                 continue
-            cell = self.cells[key]
-            problem = f"{name} has no published rows for {describe(key)}"
+            problem = f"{self.name} has no published rows for {describe(key)}"
             if key in self.published:
-                problem = f"{cell['method']} no longer gives its published rows of {name}"
+                problem = f"{cell['method']} no longer gives its published rows of {self.name}"
             elif self._is_the_users(key):
                 problem = f"{cell['method']} has no published rows"
-            absence = self.scope.absent[name, cell["dataset"]]
+            absence = self.absent[cell["dataset"]]
             raise DataNotAvailable(f"{problem}, and computing them needs the data: {absence}")
 
     def _spot_check(self) -> None:
-        """Under a plain `reproduce`, recompute the slice that no other notebook has claimed."""
+        """Recompute the slice of a plain `reproduce`, except what another notebook has claimed."""
         is_chosen = self.experiment.spot_check
-        if not is_chosen or not self.settings.journal or self.settings.full:
-            return
-        chosen = [key for key in self.stored if is_chosen(self.cells[key])]
+        chosen = [key for key in self.stored if is_chosen and is_chosen(self.cells[key])]
         claimed = [key for key in chosen if not self.saved or self.saved.claim(key)]
         keys = [key for key in claimed if self._is_at_hand(key)]
         self._compute(keys)
@@ -246,52 +243,33 @@ class _Call:
         self._judge(sample, strict(self.experiment.tolerance))
 
     def _judge(self, keys: list[Key], tolerance: Tolerance) -> None:
-        name, stamp, method = group = self._group(keys[0])
+        stamp, method = group = self._group(keys[0])
         pairs = [(self.computed[key].rows, self.stored[key].rows) for key in keys]
         if has_changed(pairs, tolerance):
-            self.scope.agrees[group] = False
+            self.agrees[group] = False
             rows = "published rows" if stamp == _PUBLISHED else "saved rows"
-            print(f"{name}: {method} no longer gives its {rows}, so it is rerun", file=sys.stderr)
-        self.scope.agrees.setdefault(group, True)
+            message = f"{self.name}: {method} no longer gives its {rows}, so it is rerun"
+            print(message, file=sys.stderr)
+        self.agrees.setdefault(group, True)
 
     def _compute(self, keys: Iterable[Key], is_sample: bool = False) -> None:
-        by_dataset: dict[str, list[Cell]] = {}
+        by_dataset = defaultdict(list)
         for key in keys:
             if key not in self.computed:
                 # The data goes to each worker once, and not inside every cell.
                 dataset = self.cells[key]["dataset"]
-                light = {**self.cells[key], "dataset": str(dataset)}
-                by_dataset.setdefault(dataset, []).append(light)
-        settings = self.settings
-        if is_sample:
-            settings = replace(settings, jobs=1, scheduler=None)
-        start = time.monotonic()
+                by_dataset[dataset].append({**self.cells[key], "dataset": str(dataset)})
+        settings = replace(self.settings, jobs=1, scheduler=None) if is_sample else self.settings
+        start, has_bar = time.monotonic(), is_watched() and not is_sample
         for dataset, cells in by_dataset.items():
-            name = "your data" if isinstance(dataset, Attached) else dataset
-            title = f"{self.experiment.name} on {name}"
-            done = compute_cells(self.experiment, self.data[dataset], cells, settings)
-            for key, outcome in done if is_sample else _with_progress(done, title, len(cells)):
+            title = f"{self.name} on {'your data' if isinstance(dataset, Attached) else dataset}"
+            done: Any = compute_cells(self.experiment, self.data[dataset], cells, settings)
+            if has_bar:
+                done = tqdm(done, title, len(cells), unit="cell", ncols=100, smoothing=0)
+            elif not is_sample:  # A log gets one line in the place of a bar.
+                print(f"{title}: computing {len(cells):,} cells", file=sys.stderr)
+            for key, outcome in done:
                 self.computed[key] = outcome
                 if self.saved and self._may_save(key):
                     self.saved.put(key, outcome)
         self.seconds += time.monotonic() - start
-
-
-def _with_progress(cells: Iterator[Any], title: str, total: int) -> Iterable[Any]:
-    """Show a bar to someone who is watching. A log gets one line in its place."""
-    if is_watched():
-        return tqdm(cells, title, total, unit="cell", ncols=100, smoothing=0)
-    print(f"{title}: computing {total:,} cells", file=sys.stderr)
-    return cells
-
-
-@contextmanager
-def _messages_to_reproduce(settings: Settings) -> Iterator[None]:
-    """Send standard error to the terminal of `reproduce`, which keeps it out of the chapter."""
-    if not settings.progress:
-        yield
-        return
-    file = os.devnull if settings.progress == "none" else settings.progress
-    with Path(file).open("a", buffering=1, encoding="utf-8") as log, redirect_stderr(log):
-        log.isatty = lambda: settings.has_terminal  # type: ignore[method-assign]
-        yield

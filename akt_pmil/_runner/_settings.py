@@ -1,4 +1,4 @@
-"""How a run is set up, and what its calls of ``run`` share."""
+"""How a run is set up."""
 
 import json
 import os
@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cache
 from numbers import Integral
 from pathlib import Path
 from uuid import uuid4
@@ -36,11 +35,12 @@ class Settings:
     jobs: int = -1
     scheduler: str | None = None
     cells: str | None = None  # the folder of finished cells
+    resumes: bool = False  # whether the user named that folder, so that it takes their cells too
     rows: str | None = None  # a folder of results that come before the published ones
-    stamp: str = field(default_factory=lambda: uuid4().hex)  # marks the cells that this run saves
+    # Names one call of a protocol, or one run of `reproduce`: the code cannot change within it.
+    stamp: str = field(default_factory=lambda: uuid4().hex)
     journal: str | None = None  # the file to which each call of `run` adds its report
-    progress: str | None = None  # the file that `reproduce` copies to the terminal, or "none"
-    has_terminal: bool = False  # whether that is a terminal, which can show a progress bar
+    progress: str | None = None  # where messages go in place of the chapter: "terminal" or "none"
 
     @classmethod
     def current(cls) -> "Settings":
@@ -61,46 +61,27 @@ class Settings:
         return {VARIABLE: json.dumps(asdict(self))}
 
 
-@dataclass(frozen=True)
-class Scope:
-    """One call of a protocol, or one notebook of `reproduce`: the code cannot change within it."""
-
-    settings: Settings
-    resumes: bool = False  # whether the user named the folder of finished cells
-    #: By experiment, stamp and method: whether those stored rows passed their check.
-    agrees: dict[tuple[str, str, str], bool] = field(default_factory=dict)
-    #: By experiment and data set: why it could not be loaded.
-    absent: dict[tuple[str, str], str] = field(default_factory=dict)
-
-
-_SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
+_SETTINGS: ContextVar[Settings | None] = ContextVar("settings", default=None)
 
 
 @contextmanager
 def run_options(
     n_jobs: int | None = None, resume: Folder | None = None, settings: Settings | None = None
-) -> Iterator[Scope]:
+) -> Iterator[Settings]:
     """Give these options to every call of ``run`` in the block. They check each method once."""
-    scope = _SCOPE.get() or Scope(settings or Settings.current())
-    if not _SCOPE.get() and scope.settings.journal:
-        scope = _scope_of_notebook(os.environ[VARIABLE])
+    settings = settings or _SETTINGS.get() or Settings.current()
     if n_jobs is not None:
         if not isinstance(n_jobs, Integral) or n_jobs == 0:
             raise ValueError(f"n_jobs must be a number of processes, or -1 for all, not {n_jobs!r}")
-        scope = replace(scope, settings=replace(scope.settings, jobs=int(n_jobs)))
+        settings = replace(settings, jobs=int(n_jobs))
     if resume is not None:
         if not isinstance(resume, str | os.PathLike) or Path(resume).expanduser().is_file():
             raise ValueError(f"resume must name a folder for the finished cells, not {resume!r}")
         folder = Path(resume).expanduser().resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        scope = Scope(replace(scope.settings, cells=str(folder), stamp=uuid4().hex), resumes=True)
-    token = _SCOPE.set(scope)
+        settings = replace(settings, cells=str(folder), resumes=True, stamp=uuid4().hex)
+    token = _SETTINGS.set(settings)
     try:
-        yield scope
+        yield settings
     finally:
-        _SCOPE.reset(token)
-
-
-@cache
-def _scope_of_notebook(settings: str) -> Scope:
-    return Scope(Settings(**json.loads(settings)))
+        _SETTINGS.reset(token)

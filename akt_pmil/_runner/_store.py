@@ -15,7 +15,7 @@ from typing import Any
 
 from akt_pmil._runner._cells import Key, Row, digest, scalar
 from akt_pmil._runner._settings import book_root
-from akt_pmil._system import atomic_path
+from akt_pmil._system import write_file
 
 FORMAT_VERSION = 1
 _PACKAGES = ("akt-pmil", "cvxpy", "numba", "numpy", "scikit-learn", "scipy")
@@ -29,12 +29,6 @@ def versions() -> dict[str, str]:
 
 def published_file(experiment: str) -> Path:
     return book_root() / "book" / "results" / f"{experiment}.csv"
-
-
-def write_text(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_path(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="\n")
 
 
 def _text(value: Any) -> str:
@@ -80,8 +74,8 @@ def write_rows(path: Path, rows: Mapping[Key, list[Row]], record: Mapping[str, A
         "versions": versions(),
         **record,
     }
-    write_text(path, table.getvalue())
-    write_text(path.with_suffix(".json"), json.dumps(facts, indent=2) + "\n")
+    write_file(path, table.getvalue())
+    write_file(path.with_suffix(".json"), json.dumps(facts, indent=2) + "\n")
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -141,7 +135,7 @@ class SavedCells:
             return None
 
     def put(self, key: Key, outcome: Outcome) -> None:
-        write_text(self._path(key), json.dumps({"cell": dict(key), "outcome": vars(outcome)}))
+        write_file(self._path(key), json.dumps({"cell": dict(key), "outcome": vars(outcome)}))
 
     def claim(self, key: Key) -> bool:
         """Say whether the caller is the first to ask for this cell."""

@@ -22,7 +22,7 @@ from akt_pmil._runner._agreement import difference, strict
 from akt_pmil._runner._cells import Cell, Experiment, Key, describe, key_of
 from akt_pmil._runner._settings import Settings
 from akt_pmil._runner._store import Outcome, as_stored
-from akt_pmil._system import new_workers, require
+from akt_pmil._system import new_workers
 
 Finished = Iterator[tuple[Key, Outcome]]
 
@@ -33,7 +33,6 @@ _ONE_AT_A_TIME = threading.Lock()
 
 def check_scheduler(address: str) -> None:
     """Raise an error unless Dask is installed and its scheduler answers."""
-    require("distributed", "dask")
     from akt_pmil._runner._cluster import connect
 
     connect(address).close()
@@ -47,7 +46,6 @@ def compute_cells(
     # Workers get neither the loader nor the spot check, which may be hard to pickle.
     experiment = replace(experiment, load=lambda dataset, download: None, spot_check=None)
     if settings.scheduler:
-        require("distributed", "dask")
         from akt_pmil._runner._cluster import on_cluster
 
         jobs = [partial(_in_a_worker, experiment, batch, settings.stamp) for batch in batches]

@@ -46,6 +46,13 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
             scratch.unlink()
 
 
+def write_file(path: Path, content: str | bytes) -> None:
+    """Write a file atomically, and make its folder. Text is UTF-8, with its line ends as given."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
 def is_stream(path: Path) -> bool:
     return _descriptor(path) is not None or (path.exists() and not path.is_file())
 

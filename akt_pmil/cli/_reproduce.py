@@ -89,10 +89,9 @@ def reproduce(
     for module in ("papermill", "jupyter_book"):
         require(module, "book")
     from akt_pmil._runner import Settings
-    from akt_pmil.experiments import book
+    from akt_pmil.experiments.book.reproduce import reproduce_book
 
     settings = Settings(full=full or papers, jobs=jobs or -1, scheduler=scheduler)
-    if not book.reproduce(
-        _PAPER_NOTEBOOKS if papers else notebooks or [], typed, settings, out, build
-    ):
+    names = _PAPER_NOTEBOOKS if papers else notebooks or []
+    if not reproduce_book(names, typed, settings, out, build):
         raise typer.Exit(1)

@@ -95,7 +95,7 @@ def html(browser, tmp_path_factory):
     if folder := os.environ.get("AKT_PMIL_HTML"):
         return Path(folder).resolve()
     scratch = tmp_path_factory.mktemp("book")
-    build_book([], [], [], scratch / "sources", scratch / "html")
+    build_book([], [], scratch / "sources", scratch / "html")
     return scratch / "html"
 
 

@@ -13,8 +13,8 @@ import pytest
 
 from akt_pmil._runner import Settings, book_root
 from akt_pmil.cli._reproduce import _PAPER_NOTEBOOKS
-from akt_pmil.experiments.book._api import public_objects
 from akt_pmil.experiments.book._notebooks import execute
+from akt_pmil.experiments.book._pages import public_objects
 
 each_notebook = pytest.mark.parametrize(
     "path", sorted(book_root().glob("notebooks/*.ipynb")), ids=lambda path: path.stem

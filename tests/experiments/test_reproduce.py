@@ -52,6 +52,10 @@ See [the report](../book/run.md).
 """
 
 
+def modified(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+
 @pytest.fixture
 def book(toy, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -80,11 +84,11 @@ def book(toy, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def reproduce(book, capsys):
+def reproduce(book, capfd):
     def call(line, status=0):
         with pytest.raises(SystemExit) as stop:
             main(["reproduce", *line.split()])
-        printed = capsys.readouterr()
+        printed = capfd.readouterr()
         assert stop.value.code == status, printed.err
         return printed
 
@@ -132,10 +136,11 @@ def test_other_parameters_give_a_book_and_change_no_source(
     toy, book, reproduce, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("AKT_PMIL_REPOSITORY", "https://github.com/made/up")
-    before = {path: path.stat().st_mtime_ns for path in book.rglob("*")}
+    before = modified(book)
     printed = reproduce("-p n_repeats 2 -p methods median --jobs 1 --out elsewhere")
     html = tmp_path / "elsewhere/_build/html"
     assert printed.out.splitlines()[-1] == str(html / "index.html")
+    assert "toy on small: computing 2 cells" in printed.err
     assert "0 rows recomputed, 4 new, 0 read" in printed.out
     assert "1 cell of median warned, as in RuntimeWarning: slow to settle" in printed.out
     assert toy.notes("computed") == ["small median 0", "small median 1"]  # once for two notebooks
@@ -155,14 +160,15 @@ def test_other_parameters_give_a_book_and_change_no_source(
         "UserWarning: few repeats",
     ]:
         assert expected in page
+    assert "computing 2 cells" not in page and "reading small" not in page
     assert "&lt;b&gt;text&lt;/b&gt;</td>" in page
     first, install, *_ = nbformat.read(html / "_sources/book/chapters/drawn.ipynb", 4).cells
     assert "(https://github.com/made/up/blob/HEAD/book/run.md)" in first.source
     assert "akt-pmil[notebooks] @ git+https://github.com/made/up.git@HEAD" in install.source
     (table,) = html.glob("_downloads/*/toy.csv")
     assert len(pd.read_csv(table)) == 4
-    assert {path: path.stat().st_mtime_ns for path in book.rglob("*")} == before
-    assert publish(tmp_path / "elsewhere") == []
+    publish(tmp_path / "elsewhere")
+    assert modified(book) == before
 
 
 def test_no_event_loop_is_left_open(reproduce, monkeypatch):
@@ -231,7 +237,9 @@ def test_published_rows_and_chapters_hold_until_the_code_goes_wrong(book, reprod
     assert [path.name for path in book.glob("book/chapters/*")] == ["drawn.ipynb"]
 
     assert "4 rows recomputed, 0 new, 28 read; 0 cells differing" in reproduce("drawn --jobs 1").out
-    assert publish(Path()) == []  # byte for byte the same
+    before = modified(book)
+    publish(Path())
+    assert modified(book) == before  # byte for byte the same
     configure(progress="none")
     nbval = [
         sys.executable,
@@ -287,7 +295,7 @@ def test_a_full_run_allows_a_few_differing_cells_but_no_other_verdict(
         verdict = "holds" if run(tipped, cells)["auc"].max() > 0.5 + margin else "fails"
         return pd.DataFrame([{"Claim": "It is good", "Setting": "here", "Verdict": verdict}])
 
-    monkeypatch.setattr("akt_pmil.experiments.book._reproduce.execute", execute)
+    monkeypatch.setattr("akt_pmil.experiments.book.reproduce.execute", execute)
     monkeypatch.setattr(scorecard, "akt_mil", card)
     monkeypatch.setattr(scorecard, "pmil_cpb", lambda: card()[:0])
     printed = reproduce("plain --full --no-build --jobs 1", status).out

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
 
-from akt_pmil._runner import Settings, _store, difference, has_changed, read_record, run_options
+from akt_pmil._runner import Settings, _store, read_record, read_reports, run_options
+from akt_pmil._runner._agreement import difference, has_changed
 from akt_pmil._runner._cells import key_of
 from akt_pmil._runner._store import as_stored, read_rows, write_rows
 from akt_pmil.datasets import DataNotAvailable
 from akt_pmil.experiments import grid, run, seed
-from akt_pmil.experiments.book._report import as_markdown, read_reports
+from akt_pmil.experiments.book._build import as_markdown
 from akt_pmil.experiments.book._republish import replace_rows
 
 
@@ -93,7 +94,7 @@ def test_rows_of_absent_data_are_marked_or_if_known_to_be_old_refused(toy, publi
 
 def test_a_full_run_goes_on_after_a_failed_download(toy, published, configure, tmp_path):
     (tmp_path / "no-big").touch()
-    configure(full=True, journal=str(tmp_path / "journal"))
+    configure(full=True, journal=str(tmp_path / "journal"), stamp=str(tmp_path))
     for _ in range(2):
         run(toy.TOY, toy.cells(3, datasets=["big", "small"]))
     (report,) = read_reports([tmp_path / "journal"])
@@ -125,8 +126,8 @@ def test_missing_data_is_read_and_reported(toy, published, configure, tmp_path, 
     assert_frame_equal(run(toy.TOY, cells), with_data)
     (report,) = read_reports([tmp_path / "journal"])
     assert (report.n_rows("recomputed"), report.n_rows("read")) == (4, 20)
-    assert report.absent() == {"big": "big is not in the cache"}
-    _, _, row, _, note = as_markdown([report]).splitlines()
+    assert report.absent == {"big": "big is not in the cache"}
+    *_, row, _, note = as_markdown([report]).splitlines()
     assert (
         "| 4 | 0 | 20 |" in row and row.endswith("| `small` | `big` |") and note.endswith(": `big`")
     )
@@ -142,7 +143,7 @@ def test_only_one_notebook_checks_a_cell(toy, published, configure, tmp_path):
         run(toy.TOY, cells)
     assert toy.notes("loaded") == ["small False", "big False"]
     (report,) = read_reports(journals)
-    assert (report.n_rows("recomputed"), list(report.absent())) == (2, ["big"])
+    assert (report.n_rows("recomputed"), list(report.absent)) == (2, ["big"])
 
 
 def test_an_absent_data_set_is_refused_before_any_work(toy, tmp_path):

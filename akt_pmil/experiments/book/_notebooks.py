@@ -18,11 +18,15 @@ from jupyter_client.manager import AsyncKernelManager
 from jupyter_core.utils import ensure_event_loop
 from nbclient.exceptions import DeadKernelError
 
-from akt_pmil._runner import Settings, book_root, write_text
-from akt_pmil.experiments.book._links import from_chapters
-from akt_pmil.experiments.book._report import as_code
+from akt_pmil._runner import Settings, book_root
+from akt_pmil._system import write_file
+from akt_pmil.experiments.book._build import as_code
 
 _ONE_THREAD = dict.fromkeys(["MKL_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+_RERUN = (
+    "> **This is a rerun**, with {}. Its tables, figures and computed numbers are this run's. The "
+    "findings in its prose, and the pages that it links to, describe the published run."
+)
 
 
 def find_notebooks(names: Sequence[str]) -> list[Path]:
@@ -42,12 +46,8 @@ def assign_parameters(
     declared = {path: papermill.inspect_notebook(path) for path in notebooks}
     for name in typed:
         if not any(name in names for names in declared.values()):
-            valid = "".join(
-                f"\n  {path.stem}: {', '.join(names)}" for path, names in declared.items() if names
-            )
-            raise ValueError(
-                f"there is no parameter {name!r}; the parameters are:{valid or ' none'}"
-            )
+            valid = "".join(f"\n  {path.stem}: {', '.join(declared[path])}" for path in notebooks)
+            raise ValueError(f"there is no parameter {name!r}; the parameters are:{valid}")
     return {
         path: {
             name: parse_value(text, names[name]["default"])
@@ -73,15 +73,10 @@ def _literal(text: str) -> Any:
         return text.lower() == "true"
     if not text.lstrip().startswith(("[", "(")):
         return text
-    try:  # words without quotes
-        items = yaml.load(text, yaml.BaseLoader)
-    except yaml.YAMLError:
-        items = None
-    if not isinstance(items, list):
-        raise ValueError(
-            f"cannot read {text} as a list: write it like [1, 2] or [SIL-SVM, MIL-CPB]"
-        )
-    return [_literal(str(item)) for item in items]
+    with suppress(yaml.YAMLError):  # words without quotes
+        if isinstance(items := yaml.load(text, yaml.BaseLoader), list):
+            return [_literal(str(item)) for item in items]
+    raise ValueError(f"cannot read {text} as a list: write it like [1, 2] or [SIL-SVM, MIL-CPB]")
 
 
 def execute(
@@ -100,18 +95,15 @@ def execute(
         if (folder := os.environ.get(name)) and "://" not in folder:
             environment[name] = str(Path(folder).expanduser().resolve())
     launch = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    # Jupyter interrupts a kernel before it stops it, which the kernel would log as an error.
-    spec = KernelSpec(argv=[*launch, "--log-level=CRITICAL"], env=environment, language="python")
+    launch += ["--log-level=CRITICAL"]  # It would log as an error the interrupt that stops it.
+    launch += ["--IPKernelApp.capture_fd_output=False"]  # The runner's progress needs the terminal.
 
     class Kernel(AsyncKernelManager):
+        kernel_spec = KernelSpec(argv=launch, env=environment, language="python")
+
         def __init__(self, **options: Any) -> None:
             super().__init__(connection_file=str(scratch / "kernel.json"), **options)
 
-        @property
-        def kernel_spec(self) -> KernelSpec:
-            return spec
-
-    original = nbformat.read(source, as_version=4)
     scratch.mkdir()
     try:
         with closing(ensure_event_loop()):  # Jupyter makes one for each thread, and closes none.
@@ -126,18 +118,22 @@ def execute(
             )
     except papermill.PapermillExecutionError as error:
         log = target.with_suffix(".log")
-        write_text(log, re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback)))
+        write_file(log, re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback)))
         raise ChildProcessError(
             f"{source.stem} failed with {error.ename}: {error.evalue} (traceback in {log})"
         ) from None
     except DeadKernelError:
         raise ChildProcessError(f"the kernel of {source.stem} died; is memory short?") from None
 
-    notebook.metadata = original.metadata
+    notebook.metadata = nbformat.read(source, as_version=4).metadata
     if parameters:
-        notebook.cells.insert(1, _rerun_note(parameters))
-        _show_warnings(notebook)
+        changed = ", ".join(f"{name} = {value!r}" for name, value in parameters.items())
+        note = nbformat.v4.new_markdown_cell(_RERUN.format(as_code(changed)), id="rerun-note")
+        notebook.cells.insert(1, note)
     for cell in notebook.cells:
+        for output in cell.get("outputs", []):
+            if parameters and output.get("name") == "stderr":
+                output.name = "stdout"  # A warning that they cause would fail the build.
         if cell.cell_type == "markdown":
             cell.source = from_chapters(cell.source)
         if "injected-parameters" in cell.metadata.get("tags", []):
@@ -147,22 +143,10 @@ def execute(
             for name, value in cell.metadata.items()
             if name not in ("execution", "papermill") and value != []
         }
-    write_text(target, nbformat.writes(nbformat.from_dict(notebook)) + "\n")
+    write_file(target, nbformat.writes(nbformat.from_dict(notebook)) + "\n")
     target.with_suffix(".log").unlink(missing_ok=True)
 
 
-def _show_warnings(notebook: nbformat.NotebookNode) -> None:
-    """Make plain output of the warnings that other parameters cause, which would fail the build."""
-    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
-        if output.get("name") == "stderr":
-            output.name = "stdout"
-
-
-def _rerun_note(parameters: Mapping[str, Any]) -> nbformat.NotebookNode:
-    changed = ", ".join(f"{name} = {value!r}" for name, value in parameters.items())
-    return nbformat.v4.new_markdown_cell(
-        f"> **This is a rerun**, with {as_code(changed)}. Its tables, figures and computed numbers "
-        "are this run's. The findings in its prose, and the pages that it links to, describe the "
-        "published run.",
-        id="rerun-note",
-    )
+def from_chapters(text: str) -> str:
+    """Make links, which are written to work from ``notebooks/``, work from ``book/chapters/``."""
+    return text.replace("](../book/", "](../")

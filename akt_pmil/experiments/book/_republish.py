@@ -8,11 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
-from akt_pmil._runner import Settings, published_file, read_record, read_rows, versions, write_rows
+from akt_pmil._runner import Report, Settings, published_file, read_record, read_rows, write_rows
 from akt_pmil.experiments.book._notebooks import find_notebooks
 from akt_pmil.experiments.book._publish import publish
-from akt_pmil.experiments.book._report import Report
-from akt_pmil.experiments.book._reproduce import execute_all
+from akt_pmil.experiments.book.reproduce import execute_all
 
 
 def republish(
@@ -40,11 +39,11 @@ def republish(
     if not (reports := [report for report in ran if fnmatchcase(report.name, experiment)]):
         names = ", ".join(report.name for report in ran) or "nothing"
         raise ValueError(f"these notebooks run {names}, not {experiment}")
-    if renew and not any(settings.renews(x.name, key) for x in reports for key in x.entries):
+    if renew and not any(settings.renews(x.name, key) for x in reports for key in x.rows()):
         raise ValueError(f"no cell of {experiment} has {' and '.join(renew)}")
     for report in reports:
         print(report)
-        if absent := report.absent():
+        if absent := report.absent:
             raise ValueError(f"cannot recompute the rows without the data of {', '.join(absent)}")
     for report in reports:
         replace_rows(report, settings, is_whole=not notebooks)
@@ -55,31 +54,27 @@ def republish(
             if path.stem not in asked_for:
                 path.unlink()
                 print(f"removed {path}")
-    for path in publish(out):
-        print(f"wrote {path}")
+    publish(out)
 
 
 def replace_rows(report: Report, settings: Settings, is_whole: bool) -> None:
     """Publish the computed rows. Drop those that were to be renewed but that nobody asked for."""
     path = published_file(report.name)
     published, new = read_rows(path), report.rows("recomputed", "new")
-    kept = {
-        key: rows
-        for key, rows in published.items()
-        if key in report.entries or not (is_whole or settings.renews(report.name, key))
-    }
-    if new or len(kept) < len(published):
-        kept = {key: rows for key, rows in kept.items() if key not in new}
-        record = {"versions": versions(), **report.record(settings.jobs)}
-        if kept:  # The first run keeps its record, and later ones are listed in it.
-            first = read_record(path)
-            later = first.get("recomputed", [])
-            if new:
-                later.append({"methods": sorted({dict(key)["method"] for key in new}), **record})
-            record = {name: first[name] for name in record} | {"recomputed": later}
-        write_rows(path, kept | new, {"parameters": {}, "n_rows_read": 0, **record})
-        n_dropped = len(published.keys() - kept.keys() - new.keys())
-        print(f"wrote {path}: {len(new):,} cells computed, {n_dropped:,} dropped")
+    unasked = published.keys() - report.published.keys()
+    dropped = {key for key in unasked if is_whole or settings.renews(report.name, key)}
+    if not new and not dropped:
+        return
+    kept = {key: rows for key, rows in published.items() if key not in new and key not in dropped}
+    record = report.record(settings.jobs)
+    if kept:  # The first run keeps its record, and later ones are listed in it.
+        first = read_record(path)
+        later = first.get("recomputed", [])
+        if new:
+            later.append({"methods": sorted({dict(key)["method"] for key in new}), **record})
+        record = {name: first[name] for name in record} | {"recomputed": later}
+    write_rows(path, kept | new, {"parameters": {}, "n_rows_read": 0, **record})
+    print(f"wrote {path}: {len(new):,} cells computed, {len(dropped):,} dropped")
 
 
 if __name__ == "__main__":

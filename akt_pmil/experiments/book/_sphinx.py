@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable
-from functools import partial
+from functools import cache
 from html import escape
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from docutils import nodes
 from sphinx import addnodes
@@ -15,33 +15,25 @@ from sphinx.domains import ObjType
 from sphinx.domains.python import PythonDomain
 
 from akt_pmil import __version__
-from akt_pmil._runner import book_root, read_record
-from akt_pmil.experiments.book import _api
-from akt_pmil.experiments.book._links import for_sphinx
-from akt_pmil.experiments.book._repository import (
-    Repository,
-    citation,
-    clone_command,
-    find_repository,
-)
-from akt_pmil.experiments.book._source_pages import link_source_pages, write_source_pages
+from akt_pmil.experiments.book import _pages
+from akt_pmil.experiments.book._notebooks import from_chapters
+from akt_pmil.experiments.book._repository import citation, clone_command, find_repository
 
-_NOT_RUN = "This build recomputed no experiment: it shows the published rows."
+_CITATION = r"\[[^][]*\]\(\.\./references\.md#([\w-]+)\)"
+_HEADING = r"(\]\((?:(?:\.\./chapters/)?\w+\.ipynb|\.\./\w+\.md)?#)([^)\s]+)"
+_repository = cache(find_repository)
 
 
 def setup(app: Sphinx) -> dict[str, Any]:
-    repository = find_repository()
     app.add_config_value("search_terms", {}, "env")
     app.connect("builder-inited", _leave_out_thebe)
-    app.connect("builder-inited", _write_api_pages)
-    app.connect("source-read", partial(_fill_in, repository))
-    app.connect("source-read", _rewrite_links)
+    app.connect("builder-inited", lambda app: _pages.write_pages(Path(app.srcdir, "book")))
+    app.connect("source-read", _rewrite_source)
     app.connect("doctree-read", _finish_figures)
     app.connect("doctree-read", _index_parameters)
     app.connect("doctree-read", _index_page)
-    app.connect("html-page-context", partial(_add_links, repository), priority=502)
-    if repository:
-        app.connect("build-finished", partial(_finish_downloads, repository))
+    app.connect("html-page-context", _add_links, priority=502)
+    app.connect("build-finished", _finish_downloads)
     PythonDomain.object_types["parameter"] = ObjType("parameter")
     app.connect("autodoc-skip-member", _from_scikit_learn)
     return {"parallel_read_safe": True}
@@ -54,49 +46,46 @@ def _leave_out_thebe(app: Sphinx) -> None:
             app.disconnect(listener.id)
 
 
-def _write_api_pages(app: Sphinx) -> None:
-    book = Path(app.srcdir) / "book"
-    if (book / "api.md").exists():
-        _api.write_pages(book / "api")
-    if (book / "equations.md").exists():
-        write_source_pages((book / "equations.md").read_text("utf-8"), book / "api")
-
-
-def _fill_in(repository: Repository | None, app: Sphinx, page: str, source: list[str]) -> None:
+def _rewrite_source(app: Sphinx, page: str, source: list[str]) -> None:
     """Write the parts that only the built book has, in the place of comments that Jupyter hides."""
-    book = Path(app.srcdir) / "book"
-    report = book / "report.md"
-    parts: dict[str, Callable[[], str]] = {
-        "<!-- the index of the API -->": _api.index,
-        "<!-- how to get the code -->": lambda: clone_command(repository),
-        "<!-- the citation -->": lambda: citation(repository),
-        "<!-- the changelog -->": _changelog,
-        "<!-- the table of files -->": lambda: _stored_rows(book),
-        "<!-- the report of this build -->": lambda: (
-            report.read_text("utf-8") if report.exists() else _NOT_RUN
-        ),
+    book, is_chapter = Path(app.srcdir, "book"), page.startswith("book/chapters/")
+    parts = {
+        "<!-- the index of the API -->": _pages.api_index,
+        "<!-- how to get the code -->": lambda: clone_command(_repository()),
+        "<!-- the citation -->": lambda: citation(_repository()),
+        "<!-- the changelog -->": _pages.changelog,
+        "<!-- the table of files -->": lambda: _pages.stored_rows(book),
+        "<!-- the report of this build -->": lambda: (book / "report.md").read_text("utf-8"),
     }
     for comment, write in parts.items():
         if comment in source[0]:
-            text = json.dumps(write())[1:-1] if page.startswith("book/chapters/") else write()
+            text = json.dumps(write())[1:-1] if is_chapter else write()
             source[0] = source[0].replace(comment, text)
-    if page == "book/references":  # The file is a plain copy of the list, for Jupyter.
+    if is_chapter:
+        source[0] = _rewrite_links(source[0])
+    elif page == "book/equations":
+        source[0] = _pages.link_source_pages(source[0])
+    elif page == "book/references":  # The file is a plain copy of the list, for Jupyter.
         source[0] = "# References\n\n```{bibliography}\n```\n"
 
 
-def _changelog() -> str:
-    """Give CHANGELOG.md as a section of a page. Only its links into the book can stay."""
-    text = (book_root() / "CHANGELOG.md").read_text("utf-8").partition("\n")[2]
-    text = re.sub(r"\[([^][]+)\]\((?!book/|http)[^)]+\)", r"\1", text)
-    return re.sub(r"^##", "###", text.replace("](book/", "]("), flags=re.MULTILINE)
+def _rewrite_links(text: str) -> str:
+    """Turn links to the bibliography into citations, and Jupyter's addresses into the book's.
+
+    >>> _rewrite_links("[Li et al. (2011)](../book/references.md#li2011) [x](a.ipynb#Table-1:-MAP)")
+    '{cite:t}`li2011` [x](a.ipynb#table-1-map)'
+    >>> _rewrite_links("MIL-CPB ([Li et al., 2011](../book/references.md#li2011))")
+    'MIL-CPB {cite:p}`li2011`'
+    """
+    text = re.sub(rf"\({_CITATION}\)", r"{cite:p}`\1`", from_chapters(text))
+    text = re.sub(_CITATION, r"{cite:t}`\1`", text)
+    return re.sub(_HEADING, lambda x: x[1] + re.sub(r"[^\w-]", "", unquote(x[2]).lower()), text)
 
 
-def _add_links(
-    repository: Repository | None, app: Sphinx, page: str, _: str, context: Any, doctree: Any
-) -> None:
+def _add_links(app: Sphinx, page: str, _: str, context: Any, doctree: Any) -> None:
     """Put the version at the foot of a page, and at its head the buttons for its source."""
     links = {"Cite, publish, and what changed": context["pathto"]("book/publish")}
-    if repository:
+    if repository := _repository():
         links["Code"] = repository.url
     anchors = [f'<a href="{escape(url)}">{text}</a>' for text, url in links.items()]
     context["theme_extra_footer"] = " · ".join([f"akt-pmil {__version__}", *anchors])
@@ -113,9 +102,10 @@ def _add_links(
     context["header_buttons"][:0] = buttons
 
 
-def _finish_downloads(repository: Repository, app: Sphinx, error: Exception | None) -> None:
-    for chapter in Path(app.outdir).glob("_sources/book/chapters/*.ipynb"):
-        repository.make_standalone(chapter)
+def _finish_downloads(app: Sphinx, error: Exception | None) -> None:
+    if repository := _repository():
+        for chapter in Path(app.outdir).glob("_sources/book/chapters/*.ipynb"):
+            repository.make_standalone(chapter)
 
 
 def _index_page(app: Sphinx, doctree: nodes.document) -> None:
@@ -128,8 +118,7 @@ def _index_page(app: Sphinx, doctree: nodes.document) -> None:
 
 def _index_parameters(app: Sphinx, doctree: nodes.document) -> None:
     """Give each parameter in the API reference an address, so that a search for it leads there."""
-    python = app.env.domains["py"]
-    assert isinstance(python, PythonDomain)
+    python: Any = app.env.domains["py"]
     for field in doctree.findall(nodes.field):
         # _config.yml keeps "--" as it is, for the commands' options.
         for text in [text for text in field.findall(nodes.Text) if " -- " in text]:
@@ -146,43 +135,9 @@ def _index_parameters(app: Sphinx, doctree: nodes.document) -> None:
                 python.note_object(address, "parameter", address)
 
 
-def _rewrite_links(app: Sphinx, page: str, source: list[str]) -> None:
-    if page.startswith("book/chapters/"):
-        source[0] = for_sphinx(source[0])
-    elif page == "book/equations":
-        source[0] = link_source_pages(source[0])
-
-
 def _from_scikit_learn(app: Sphinx, what: str, name: str, member: Any, *_: Any) -> bool | None:
     """Leave out of the API reference the methods that every scikit-learn estimator has."""
     return (getattr(member, "__module__", None) or "").startswith("sklearn") or None
-
-
-def _stored_rows(book: Path) -> str:
-    """List every CSV file, with its size, its cost and the versions that made it."""
-    records = {path: read_record(path) for path in sorted(book.glob("results/*.csv"))}
-    lines = ["| Rows | Count | Cells | CPU minutes | Record |", "|---|--:|--:|--:|---|"]
-    for path, record in records.items():
-        lines.append(
-            f"| {_download(path)} | {record['n_rows']:,} | {record['n_cells']:,} "
-            f"| {record['cpu_seconds'] / 60:.1f} "
-            f"| {_download(path.with_suffix('.json'), 'JSON')} |"
-        )
-    minutes = sum(record["cpu_seconds"] for record in records.values()) / 60
-    setups = {
-        ", ".join(f"{name} {number}" for name, number in record["versions"].items())
-        for record in records.values()
-    }
-    lines += ["", f"They took {minutes:.0f} CPU minutes, with {'; '.join(sorted(setups))}."]
-    if any("recomputed" in record for record in records.values()):
-        lines.append("Some files also hold rows of later runs, whose times are in their records.")
-    if rerun := sorted(book.glob("rerun/*.csv")):
-        lines += ["", f"This build's own rows: {', '.join(map(_download, rerun))}."]
-    return "\n".join(lines) if records else "No rows are published."
-
-
-def _download(path: Path, label: str = "") -> str:
-    return f"{{download}}`{label or path.name} </book/{path.parent.name}/{path.name}>`"
 
 
 def _finish_figures(app: Sphinx, doctree: nodes.document) -> None:
@@ -205,6 +160,4 @@ def _finish_figures(app: Sphinx, doctree: nodes.document) -> None:
 def _outputs(node: Any) -> dict[str, Any]:
     if not isinstance(node, nodes.container) or node.get("nb_element") != "mime_bundle":
         return {}
-    return {
-        child["mime_type"]: child for child in node.findall(nodes.container) if "mime_type" in child
-    }
+    return {x["mime_type"]: x for x in node.findall(nodes.container) if "mime_type" in x}

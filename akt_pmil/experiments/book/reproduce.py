@@ -3,8 +3,8 @@
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -15,14 +15,20 @@ import pandas as pd
 import psutil
 from joblib import effective_n_jobs
 
-from akt_pmil._runner import Settings, check_scheduler, run_options, write_rows
+from akt_pmil._runner import (
+    Report,
+    Settings,
+    check_scheduler,
+    read_reports,
+    run_options,
+    write_rows,
+)
 from akt_pmil.experiments.book._build import build_book
 from akt_pmil.experiments.book._notebooks import assign_parameters, execute, find_notebooks
-from akt_pmil.experiments.book._report import Report, read_reports
 from akt_pmil.experiments.book._repository import find_repository
 
 
-def reproduce(
+def reproduce_book(
     names: Sequence[str], typed: Mapping[str, str], settings: Settings, out: Path, build: bool
 ) -> bool:
     """Run the command, and say whether the results agree with the published ones.
@@ -37,29 +43,29 @@ def reproduce(
         check_scheduler(settings.scheduler)
     start, folder = time.monotonic(), out.resolve() / "_build"
     reports = execute_all(notebooks, replace(settings, check=bool(typed)), folder)
-    chapters = [folder / "chapters" / path.name for path in notebooks]
+    files = [folder / "chapters" / path.name for path in notebooks]
     minutes = (time.monotonic() - start) / 60
     if settings.full:
         shutil.rmtree(folder / "results", ignore_errors=True)  # an earlier run's
 
     with TemporaryDirectory(prefix="akt-pmil-") as temporary:
-        scratch, tables = Path(temporary), []
+        scratch = Path(temporary)
         for report in reports:
             if settings.full or report.n_rows("new"):
                 table = (folder if settings.full else scratch) / "results" / f"{report.name}.csv"
                 record = {"parameters": dict(typed), "n_rows_read": report.n_rows("read")}
                 write_rows(table, report.rows(), record | report.record(settings.jobs))
-                tables.append(table)
+                files += [table, table.with_suffix(".json")]
         try:
             if build:
                 print("Building the book", file=sys.stderr)
-                build_book(chapters, tables, reports, scratch / "book", folder / "html")
+                build_book(files, reports, scratch / "book", folder / "html")
         finally:
             for report in reports:
                 print(report)
     agrees = not any(report.differences() for report in reports)
     if settings.full:
-        if not any(report.absent() for report in reports):  # Only an unfinished run resumes.
+        if not any(report.absent for report in reports):  # Only an unfinished run resumes.
             shutil.rmtree(folder / "cells", ignore_errors=True)
         cpu_minutes = sum(report.cpu_seconds() for report in reports) / 60
         print(f"This took {minutes:.1f} minutes; the cells took {cpu_minutes:.1f} CPU minutes.")
@@ -93,67 +99,39 @@ def _changed_verdicts(results: Path) -> list[str]:
 def execute_all(
     notebooks: Mapping[Path, dict[str, Any]], settings: Settings, folder: Path
 ) -> list[Report]:
-    """Execute notebooks into ``folder / "chapters"``, and report on their experiments' cells."""
+    """Execute each notebook into ``folder / "chapters"``, even after one fails, and report."""
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix="akt-pmil-") as temporary:
-        scratch = Path(temporary)
-        cells = (folder if settings.full else scratch) / "cells"
-        _execute_side_by_side(notebooks, replace(settings, cells=str(cells)), folder, scratch)
-        return read_reports(sorted(scratch.glob("*.journal")))
-
-
-def _execute_side_by_side(
-    notebooks: Mapping[Path, dict[str, Any]], settings: Settings, folder: Path, scratch: Path
-) -> None:
-    """Execute every notebook, even after one fails, and copy their progress to the terminal."""
     # A full run keeps the cores busy with cells; otherwise whole notebooks run side by side.
-    width = 1 if settings.full else max(1, min(effective_n_jobs(settings.jobs), len(notebooks)))
-    progress = scratch / "progress"
-    progress.touch()
+    n_cores = effective_n_jobs(settings.jobs)
+    width = 1 if settings.full else max(1, min(n_cores, len(notebooks)))
+    settings = replace(settings, jobs=n_cores // width, progress="terminal")
+    failures, others = {}, set(psutil.Process().children())
 
-    def work(source: Path) -> str | None:
-        target = folder / "chapters" / source.name
-        own = replace(
-            settings,
-            jobs=effective_n_jobs(settings.jobs) // width,
-            journal=str(scratch / f"{source.stem}.journal"),
-            progress=str(progress),
-            has_terminal=sys.stderr.isatty(),
-        )
-        start, failure = time.monotonic(), None
+    def work(source: Path) -> None:
+        cells = (folder if settings.full else scratch) / "cells"
+        own = replace(settings, cells=str(cells), journal=str(scratch / f"{source.stem}.journal"))
+        start, target = time.monotonic(), folder / "chapters" / source.name
         try:
             execute(source, target, notebooks[source], own, scratch / f"in-{source.stem}")
         except ChildProcessError as error:
-            failure = str(error)
-        outcome = "failed after" if failure else "executed in"
-        with progress.open("a", encoding="utf-8") as log:
-            log.write(f"{source.stem}: {outcome} {time.monotonic() - start:.0f} s\n")
-        return failure
+            failures[source] = str(error)
+        outcome = "failed after" if source in failures else "executed in"
+        print(f"{source.stem}: {outcome} {time.monotonic() - start:.0f} s", file=sys.stderr)
 
-    with (
-        _no_kernel_left(),
-        ThreadPool(width) as pool,
-        progress.open(encoding="utf-8", errors="replace", newline="") as log,
-    ):
-        # From Z to A, `transfer` comes first. It recomputes Table 1, which takes longest.
-        results = pool.map_async(work, sorted(notebooks, reverse=True), chunksize=1)
-        finished = False
-        while not finished:
-            results.wait(0.2)
-            finished = results.ready()
-            print(log.read(), end="", file=sys.stderr, flush=True)
-    if failures := [failure for failure in results.get() if failure]:
-        raise ChildProcessError("\n".join(failures))
-
-
-@contextmanager
-def _no_kernel_left() -> Iterator[None]:
-    """On Ctrl-C or SIGTERM, end the kernels started in the block, which get neither signal."""
-    before = set(psutil.Process().children())
-    try:
-        yield
-    except (KeyboardInterrupt, SystemExit):
-        for kernel in set(psutil.Process().children()) - before:
-            with suppress(psutil.NoSuchProcess):
-                kernel.kill()
-        raise
+    with TemporaryDirectory(prefix="akt-pmil-") as temporary:
+        scratch = Path(temporary)
+        try:
+            with ThreadPool(width) as pool:
+                # From Z to A, `transfer` comes first. It recomputes Table 1, which takes longest.
+                results = pool.map_async(work, sorted(notebooks, reverse=True), chunksize=1)
+                while not results.ready():
+                    results.wait(0.2)  # On Windows, Ctrl-C cannot interrupt one long wait.
+        except (KeyboardInterrupt, SystemExit):  # The kernels get neither Ctrl-C nor SIGTERM.
+            for kernel in set(psutil.Process().children()) - others:
+                with suppress(psutil.NoSuchProcess):
+                    kernel.kill()
+            raise
+        results.get()
+        if failures:
+            raise ChildProcessError("\n".join(failures.values()))
+        return read_reports(sorted(scratch.glob("*.journal")))
