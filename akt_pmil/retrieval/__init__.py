@@ -4,8 +4,7 @@ from akt_pmil.retrieval._milcpb import MILCPB, ConstrainedBagClassifier, n_requi
 from akt_pmil.retrieval._pmilcpb import PMILCPB, consecutive_bags
 from akt_pmil.retrieval._tag_order import tag_rank_score
 from akt_pmil.retrieval.tags._doubt import WEAK_FEATURES
-from akt_pmil.retrieval.tags._photo_search import PhotoSearch
-from akt_pmil.retrieval.tags._query import match_query
+from akt_pmil.retrieval.tags._photo_search import PhotoSearch, match_query
 from akt_pmil.retrieval.tags._tag_ranker import TagRanker
 
 __all__ = ["MILCPB", "PMILCPB", "PhotoSearch", "TagRanker", "tag_rank_score"]

@@ -19,7 +19,7 @@ from akt_pmil.bags import Array
 from akt_pmil.datasets import load_corel5k, load_mirflickr, load_nuswide
 from akt_pmil.features import search_vectors
 from akt_pmil.retrieval import PhotoSearch, TagRanker
-from akt_pmil.retrieval.tags._tag_matrix import tag_matrix
+from akt_pmil.retrieval.tags._photo_search import tag_matrix
 from benchmarks.measure import Row
 from benchmarks.real_noise import (
     MIN_TAGGED,

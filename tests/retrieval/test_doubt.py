@@ -12,7 +12,7 @@ from akt_pmil import TagRanker
 from akt_pmil.datasets import make_tagged
 from akt_pmil.retrieval.tags._classes import ClassNoise, exclusive_groups
 from akt_pmil.retrieval.tags._doubt import _count, _fit_curve
-from akt_pmil.retrieval.tags._tag_evidence import TagContext, picture_factor, picture_scores
+from akt_pmil.retrieval.tags._evidence import TagContext, picture_factor, picture_scores
 
 RANKER = TagRanker(n_components=100)
 may_be_weak = pytest.mark.filterwarnings("ignore:the features are too weak")

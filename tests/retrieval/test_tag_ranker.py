@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from akt_pmil import TagRanker, load_model, save_model
 from akt_pmil._system import TooLargeError
 from akt_pmil.datasets import make_tagged
-from akt_pmil.retrieval.tags._tag_evidence import voronoi_cells
+from akt_pmil.retrieval.tags._evidence import voronoi_cells
 
 X, TAGGED, TRUTH = make_tagged(1200, n_features=5, n_tags=3, random_state=0)
 

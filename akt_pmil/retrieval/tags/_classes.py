@@ -23,8 +23,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.preprocessing import normalize
 
 from akt_pmil.bags import Array
-from akt_pmil.retrieval.tags._tag_evidence import TagContext, as_evidence, picture_scores
-from akt_pmil.retrieval.tags._tag_matrix import is_learnable
+from akt_pmil.retrieval.tags._evidence import TagContext, as_evidence, is_learnable, picture_scores
 
 # What makes a group of classes. These were set by hand.
 _MAX_OVERLAP = 0.1  # of the overlap that independent tags would have

@@ -20,8 +20,7 @@ from scipy.special import expit, logit
 from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, slices
 from akt_pmil.retrieval.tags._classes import class_chances, exclusive_groups
-from akt_pmil.retrieval.tags._tag_evidence import TagContext, as_evidence, picture_scores
-from akt_pmil.retrieval.tags._tag_matrix import is_learnable
+from akt_pmil.retrieval.tags._evidence import TagContext, as_evidence, is_learnable, picture_scores
 
 # Chosen on the design data of benchmarks/design/tags.py: MIRFLICKR, Corel-5k and NUS-WIDE.
 # The score from a photo's other tags is weighted by this times the pictures' error, 1 − AUC. Other

@@ -1,28 +1,46 @@
-"""Searching and checking one collection of photos."""
+"""Searching and checking one collection of photos, whose tags are untidy."""
 
-from typing import Annotated, Any, ClassVar, Self
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 from warnings import warn
 
 import numpy as np
+from scipy import sparse
 from scipy.special import logit
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import StratifiedKFold
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import MultiLabelBinarizer, normalize
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from akt_pmil import _parameters as param
 from akt_pmil._base import check_feature_names, record_feature_names
 from akt_pmil._sklearn import StrOptions, check_parameters
-from akt_pmil._tags import MIN_PHOTOS, tag_key
+from akt_pmil._tags import MIN_PHOTOS, STOP_WORDS, split_tags, tag_key
 from akt_pmil.bags import Array, check_instances
-from akt_pmil.kernels import resolve_gamma
 from akt_pmil.retrieval._pmilcpb import PMILCPB
+from akt_pmil.retrieval._tag_order import tag_rank_score
 from akt_pmil.retrieval.tags._classes import exclusive_groups
 from akt_pmil.retrieval.tags._doubt import WEAK_FEATURES, Doubts, tag_doubts
-from akt_pmil.retrieval.tags._query import Match, match_query
-from akt_pmil.retrieval.tags._tag_evidence import N_LANDMARKS, PICTURE_PENALTY, picture_factor
-from akt_pmil.retrieval.tags._tag_matrix import is_learnable, tag_lists, tag_matrix
+from akt_pmil.retrieval.tags._evidence import is_learnable, picture_factor
+from akt_pmil.retrieval.tags._tag_ranker import check_tags
+
+
+class Match(NamedTuple):
+    """How each photo's tags relate to a query.
+
+    ``rank_score`` is Eq. 7 of PMIL-CPB. ``tags`` holds each photo's tags, with ``name`` for every
+    spelling of the query. ``notes`` tell the user of similar tags, and of unknown spellings.
+    """
+
+    tagged: Array
+    rank_score: Array
+    name: str
+    tags: list[list[str]]
+    notes: list[str]
 
 
 @param.estimator_class
@@ -83,21 +101,13 @@ class PhotoSearch(BaseEstimator):
         tags : sequence of list of str, or matrix of shape (n_photos, n_tags), default=None
             Each photo's tags. A dense or sparse matrix says which photos have each tag, which is
             named by its column's number, or by its heading in a data frame.
-
-        Returns
-        -------
-        self
-            The fitted model.
         """
         check_parameters(self)
         table, X = X, check_instances(X)
-        tags = tag_lists(tags, len(X))
+        tags = _tag_lists(tags, len(X))
         tagged, names = tag_matrix(tags)
         learnable = is_learnable(tagged)
-        self._factor_ = None
-        if any(tags):
-            gamma, rng = resolve_gamma("mean", X), check_random_state(self.random_state)
-            self._factor_ = picture_factor(X, N_LANDMARKS, gamma, PICTURE_PENALTY, rng)
+        self._factor_ = picture_factor(X, seed=self.random_state) if any(tags) else None
         self._X_, self._tags_, self.n_features_in_ = X.copy(), tags, X.shape[1]
         self.tagged_ = tagged[:, np.flatnonzero(learnable)]
         self.vocabulary_ = [names[column] for column in np.flatnonzero(learnable)]
@@ -113,6 +123,9 @@ class PhotoSearch(BaseEstimator):
     def search(self, query: str | None = None, *, like: Any = None, text: Any = None) -> Array:
         """Score every photo by a tag, by examples, by a text, or by any of them together.
 
+        For a query alone, a score is the log odds that the photo matches. Examples and a text each
+        add a score of mean 0 and variance 1, and then the result only ranks.
+
         Parameters
         ----------
         query : str, default=None
@@ -122,12 +135,6 @@ class PhotoSearch(BaseEstimator):
             The features of example photos, which need not be in the collection.
         text : array-like of shape (n_photos,), default=None
             Each photo's similarity to a description, on any scale, from a picture-and-text model.
-
-        Returns
-        -------
-        ndarray of shape (n_photos,)
-            For a query alone, the log odds that each photo matches. Examples and a text each add a
-            score of mean 0 and variance 1, and then the result only ranks.
         """
         check_is_fitted(self)
         hints = [] if like is None else [self._likeness(like)]
@@ -143,13 +150,9 @@ class PhotoSearch(BaseEstimator):
         return self._log_odds(match) + np.sum(hints, axis=0)
 
     def doubt(self) -> Array:
-        """Estimate the chance that each tag is wrong, or wrongly missing.
+        """Return, for each entry of ``tagged_``, the chance that it is wrong, be it yes or no.
 
-        Returns
-        -------
-        ndarray of shape (n_photos, n_tags)
-            For each tag of ``vocabulary_``: where a photo has it, the chance that the photo does
-            not show the concept; elsewhere, the chance that it does. Weak features give a warning.
+        Weak features give a warning.
         """
         doubts = self._doubts()
         if doubts.are_features_weak:
@@ -159,10 +162,8 @@ class PhotoSearch(BaseEstimator):
     def _doubts(self) -> Doubts:
         check_is_fitted(self)
         if self._factor_ is None or not self.vocabulary_:
-            raise ValueError(
-                f"there is no tag to check: at least {MIN_PHOTOS} photos must have it, and "
-                f"{MIN_PHOTOS} must not"
-            )
+            need = f"at least {MIN_PHOTOS} photos must have it, and {MIN_PHOTOS} must not"
+            raise ValueError(f"there is no tag to check: {need}")
         return tag_doubts(self._factor_, self.tagged_)
 
     def _likeness(self, like: Any) -> Array:
@@ -211,3 +212,115 @@ class PhotoSearch(BaseEstimator):
 def _standardise(scores: Array) -> Array:
     centred = scores - scores.mean()
     return centred / centred.std() if np.ptp(scores) else np.zeros(len(scores))
+
+
+def _tag_lists(tags: Any, n_photos: int) -> list[list[str]]:
+    """Return a list of tags for each photo, given such lists, a matrix or None."""
+    if tags is None:
+        return [[] for _ in range(n_photos)]
+    if getattr(tags, "ndim", 1) == 2:
+        matrix, columns = check_tags(tags, n_photos)
+        names = np.array([str(name) for name in getattr(tags, "columns", columns)])
+        return [names[row].tolist() for row in matrix]
+    lists = []
+    for index, own in enumerate(tags):
+        is_list = isinstance(own, Collection) and not isinstance(own, str)
+        if not (is_list and all(isinstance(tag, str) for tag in own)):
+            raise ValueError(f"the tags of photo {index} must be a list of strings, not {own!r}")
+        lists.append(list(map(str, own)))
+    if len(lists) != n_photos:
+        raise ValueError(f"there are {n_photos} photos, but tags for {len(lists)}")
+    return lists
+
+
+def tag_matrix(tags: Sequence[Sequence[str]]) -> tuple[sparse.csr_array, list[str]]:
+    """Return which photos have each tag, and each tag's commonest spelling, in sorted order."""
+    spellings: dict[str, str] = {}
+    for tag, _ in Counter(tag for own in tags for tag in own).most_common():
+        spellings.setdefault(tag_key(tag), tag)
+    # Padding puts numbers in numerical order.
+    keys = sorted(spellings.keys() - {""}, key=lambda key: (key.zfill(20 * key.isdigit()), key))
+    photos = (filter(None, map(tag_key, own)) for own in tags)
+    matrix = MultiLabelBinarizer(classes=keys, sparse_output=True).fit_transform(photos)
+    return sparse.csr_array(matrix, dtype=bool).sorted_indices(), [spellings[key] for key in keys]
+
+
+def match_query(query: str, tags: Sequence[Sequence[str]]) -> Match:
+    """Find the photos that carry the query, or any of its comma-separated spellings.
+
+    Raise a ValueError if too few photos have it, or too few lack it, to learn from.
+    """
+    spellings = split_tags([query])
+    if not spellings:
+        raise ValueError("the query is empty")
+    if not any(tags):
+        raise ValueError(f"the photos have no tags to match with {query!r}")
+    keys = set(map(tag_key, spellings))
+    if max(map(len, tags)) == 1:
+        # No photo has a list, so spaces may be what separates the tags.
+        split = [_split_at_spaces(own[0], keys) if own else own for own in tags]
+        is_in_list = any(len(own) > 1 and keys & set(map(tag_key, own)) for own in split)
+        is_alone = any(len(own) == 1 and tag_key(own[0]) in keys for own in split)
+        tags = split if is_in_list or not is_alone else tags
+    counts = Counter(tag for own in tags for tag in own)
+    others = [tag for tag, _ in counts.most_common() if tag_key(tag) not in keys]
+    words = {form for word in _words(query) for form in _singular_and_plural(word)}
+    relatives = [tag for tag in others if words & _words(tag)]
+
+    rank_scores = np.array([tag_rank_score(tags, spelling) for spelling in spellings])
+    has_spelling = np.isfinite(rank_scores)
+    tagged = has_spelling.any(axis=0)
+    if not tagged.any():
+        hint = _suggestion(spellings, others, relatives) or f"; common tags are {_listing(others)}"
+        raise ValueError(f"no photo is tagged {query!r}{hint}")
+    if min(tagged.sum(), (~tagged).sum()) < MIN_PHOTOS:
+        raise ValueError(
+            f"learning needs at least {MIN_PHOTOS} photos with the tag and {MIN_PHOTOS} without "
+            f"it, but there are {tagged.sum()} with and {(~tagged).sum()} without"
+        )
+
+    notes = [
+        f"no photo is tagged {spelling!r}, so that part of the query matched nothing"
+        + _suggestion([spelling], others, [])
+        for spelling, has in zip(spellings, has_spelling, strict=True)
+        if not has.any()
+    ]
+    if relatives:
+        notes.append(
+            f"similar tags are not counted: {_listing(relatives)}; to include one, add it to the "
+            "query after a comma"
+        )
+    merged = [[spellings[0] if tag_key(tag) in keys else tag for tag in own] for own in tags]
+    return Match(tagged, rank_scores.max(axis=0), spellings[0], merged, notes)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", re.sub(r"['’]s\b", "", text.casefold()))) - STOP_WORDS
+
+
+def _singular_and_plural(word: str) -> set[str]:
+    """Return the forms that the word would have if it were a regular English noun."""
+    plural = re.sub(r"(s|x|z|ch|sh|o)$", r"\1e", re.sub(r"(?<![aeou])y$", "ie", word)) + "s"
+    singulars = (re.sub(*rule, word) for rule in [("ies$", "y"), ("(s|x|z|ch|sh|o)es$", r"\1")])
+    return {word, word + "s", plural, word.removesuffix("s"), *singulars}
+
+
+def _suggestion(spellings: list[str], tags: list[str], relatives: list[str]) -> str:
+    lowered = [tag.lower() for tag in tags]
+    near = [tag for spelling in spellings for tag in get_close_matches(spelling.lower(), lowered)]
+    return f"; did you mean {_listing(near + relatives)}?" if near or relatives else ""
+
+
+def _listing(tags: list[str]) -> str:
+    distinct = list(dict.fromkeys(map(str.lower, tags)))
+    return ", ".join(map(repr, distinct[:5]))
+
+
+def _split_at_spaces(text: str, keys: set[str]) -> list[str]:
+    """Split text into words, keeping together the first run of them that spells the query."""
+    words, longest = text.split(), max(map(len, keys))
+    for start in range(len(words)):
+        for stop in range(start + 1, min(start + longest, len(words)) + 1):
+            if tag_key(phrase := " ".join(words[start:stop])) in keys:
+                return [*words[:start], phrase, *words[stop:]]
+    return words

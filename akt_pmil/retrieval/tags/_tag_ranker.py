@@ -10,7 +10,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from akt_pmil import _parameters as param
-from akt_pmil._base import check_feature_names, record_feature_names
+from akt_pmil._base import check_feature_names, check_labels, check_tag_words, record_feature_names
 from akt_pmil._sklearn import check_parameters
 from akt_pmil._system import check_fits
 from akt_pmil._tags import MIN_PHOTOS
@@ -18,19 +18,7 @@ from akt_pmil.bags import Array, check_instances
 from akt_pmil.kernels import resolve_gamma
 from akt_pmil.metrics import auc
 from akt_pmil.retrieval.tags._doubt import WEAK_FEATURES, tag_doubts
-from akt_pmil.retrieval.tags._tag_evidence import (
-    N_LANDMARKS,
-    PICTURE_PENALTY,
-    draw_rows,
-    picture_factor,
-    voronoi_cells,
-)
-from akt_pmil.retrieval.tags._tag_matrix import (
-    check_learnable,
-    check_size,
-    check_tags,
-    is_learnable,
-)
+from akt_pmil.retrieval.tags._evidence import draw_rows, is_learnable, picture_factor, voronoi_cells
 from akt_pmil.solvers import RidgeResult, solve_streamed_ridge
 
 # The local models' settings were chosen on a held-out part of NUS-WIDE's training images.
@@ -108,59 +96,48 @@ class TagRanker(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (n_images, n_features)
-            The features.
         tagged : array-like or sparse matrix of shape (n_images,) or (n_images, n_tags)
             Which images have each tag: booleans, 0 and 1, or −1 and 1. A single tag may have any
             two values, of which the greater is yes.
-
-        Returns
-        -------
-        self
-            The fitted ranker.
         """
         check_parameters(self)
         table, X = X, check_instances(X)
         tags, classes = check_tags(tagged, len(X))
-        check_learnable(tags, 1)
+        _check_learnable(tags, 1)
         targets = tags.astype(float, order="C")
-        size = min(self._n_landmarks(auto=np.clip(500 * 40_000 // len(X), 128, 500)), len(X))
+        auto = np.clip(500 * 40_000 // len(X), 128, 500)
+        size = min(int(auto if self.n_components == "auto" else self.n_components), len(X))
         check_fits(6 * size**2, f"A model on {size:,} landmarks", "Lower n_components.")
         rng = check_random_state(self.random_state)
         alpha = None if self.alpha == "auto" else np.full(targets.shape[1], self.alpha)
         gamma = resolve_gamma(self.gamma, X)
         model = solve_streamed_ridge(X, targets, draw_rows(X, size, rng), gamma, alpha)
-        share, partitions = tags.mean(axis=0), []
-        if self.n_partitions and (n_cells := len(X) // self.cell_size) > 1:
+        n_cells = len(X) // self.cell_size
+        n_splits = self.n_partitions if n_cells > 1 else 0
+        if n_splits:
             targets -= model(X)
-            targets /= self.n_partitions + 1  # so that adding the corrections gives the mean
-            partitions = [
-                _fit_cells(X, targets, n_cells, model, rng) for _ in range(self.n_partitions)
-            ]
-        self._global_, self._partitions_ = model, partitions
-        self._one_tag_ = np.ndim(tagged) == 1
-        self.alpha_, self.share_ = model.alpha, share
+            targets /= n_splits + 1  # so that adding the corrections gives the mean
+        self._partitions_ = [_fit_cells(X, targets, n_cells, model, rng) for _ in range(n_splits)]
+        self._global_, self._one_tag_ = model, np.ndim(tagged) == 1
+        self.alpha_, self.share_ = model.alpha, tags.mean(axis=0)
         self.classes_, self.n_features_in_ = classes, X.shape[1]
         record_feature_names(self, [table])
         return self
 
     def decision_function(self, X: Any) -> Array:
-        """Score images; greater scores rank first.
+        """Return each image's estimated chance of having each tag, minus ``share_``.
+
+        The shape is (n_images,) or (n_images, n_tags), as ``tagged`` was. Greater scores rank
+        first. The chance may stray outside [0, 1].
 
         Parameters
         ----------
         X : array-like of shape (n_images, n_features)
-            The features.
-
-        Returns
-        -------
-        ndarray of shape (n_images,) or (n_images, n_tags)
-            The estimated chance of having each tag, minus ``share_``. The chance may stray
-            outside [0, 1].
         """
         check_is_fitted(self)
         check_feature_names(self, [X])
         X = check_instances(X, self.n_features_in_)
-        check_size(len(X), len(self.alpha_))
+        _check_size(len(X), len(self.alpha_))
         scores = self._global_(X)
         scores -= self.share_
         for centers, corrections in self._partitions_:
@@ -171,15 +148,11 @@ class TagRanker(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         """Say whether each image is likelier than the average image to have each tag.
 
+        A single tag gets values of the kind that ``tagged`` held, and several get 0 and 1.
+
         Parameters
         ----------
         X : array-like of shape (n_images, n_features)
-            The features.
-
-        Returns
-        -------
-        ndarray of shape (n_images,) or (n_images, n_tags)
-            For a single tag, values of the kind that ``tagged`` held; for several, 0 and 1.
         """
         above = (self.decision_function(X) > 0).astype(int)
         return self.classes_[above] if self._one_tag_ else above
@@ -190,26 +163,18 @@ class TagRanker(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (n_images, n_features)
-            The features of held-out images.
         tagged : array-like or sparse matrix of shape (n_images,) or (n_images, n_tags)
-            Their tags.
-
-        Returns
-        -------
-        float
-            The mean over the tags.
+            The tags of these images, which should be held out from the fit.
         """
         scores = self.decision_function(X)
         tags, _ = check_tags(tagged, len(scores))
-        check_learnable(tags, 1)
-        if tags.size != scores.size:
-            raise ValueError(
-                f"there are {tags.shape[1]} tags, but the model has {len(self.alpha_)}"
-            )
+        _check_learnable(tags, 1)
+        if tags.shape[1] != (n_tags := len(self.alpha_)):
+            raise ValueError(f"there are {tags.shape[1]} tags, but the model has {n_tags}")
         return float(np.mean(list(map(auc, tags.T, scores.reshape(tags.shape).T))))
 
     def doubt(self, X: Any, tagged: Any) -> Array:
-        """Estimate the chance that each tag is wrong, or wrongly missing.
+        """Return, for each entry of ``tagged``, the chance that it is wrong, be it yes or no.
 
         Each image's picture and its other tags are scored by ridge regressions that never saw that
         image. The rates of missing and of wrong tags are counted among the images that rank
@@ -223,35 +188,19 @@ class TagRanker(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (n_images, n_features)
-            The features.
         tagged : array-like or sparse matrix of shape (n_images,) or (n_images, n_tags)
             Which images have each tag. Some tag must be on five images and absent from five.
-
-        Returns
-        -------
-        ndarray of shape (n_images,) or (n_images, n_tags)
-            Where an image has the tag, the chance that it does not show the concept; elsewhere,
-            the chance that it does.
         """
         check_parameters(self)
         X = check_instances(X)
         tags, _ = check_tags(tagged, len(X))
         if not is_learnable(tags).any():
-            check_learnable(tags, MIN_PHOTOS)
-        factor = picture_factor(
-            X,
-            self._n_landmarks(auto=N_LANDMARKS),
-            resolve_gamma(self.gamma, X),
-            PICTURE_PENALTY if self.alpha == "auto" else float(self.alpha),
-            check_random_state(self.random_state),
-        )
+            _check_learnable(tags, MIN_PHOTOS)
+        factor = picture_factor(X, self.n_components, self.gamma, self.alpha, self.random_state)
         doubt, _, are_features_weak = tag_doubts(factor, sparse.csr_array(tags))
         if are_features_weak:
             warn(WEAK_FEATURES, stacklevel=2)
         return doubt[:, 0] if np.ndim(tagged) == 1 else doubt
-
-    def _n_landmarks(self, auto: int) -> int:
-        return int(auto if self.n_components == "auto" else self.n_components)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -271,3 +220,40 @@ def _fit_cells(
         landmarks = draw_rows(members, _LOCAL_LANDMARKS, rng)
         corrections[cell] = solve_streamed_ridge(members, targets, landmarks, gamma, model.alpha)
     return centers[list(corrections)], list(corrections.values())
+
+
+def _check_size(n_images: int, n_tags: int) -> None:
+    task = f"Scoring {n_images:,} images for {n_tags:,} tags"
+    check_fits(2.5 * n_images * n_tags, task, "Take fewer tags at a time.")
+
+
+def check_tags(tagged: Any, n_images: int) -> tuple[Array, Array]:
+    """Return a boolean column for each tag, and the classes."""
+    shape = np.shape(tagged)
+    if len(shape) not in (1, 2) or shape[0] != n_images or 0 in shape:
+        raise ValueError(f"there are {n_images} images, but tagged has shape {shape}")
+    _check_size(n_images, int(np.prod(shape[1:])))
+    if len(shape) == 2:
+        values = np.asarray(tagged.toarray() if sparse.issparse(tagged) else tagged)
+        tags = values if values.dtype == bool else values == 1
+        if tags is not values and not any((tags | (values == no)).all() for no in (0, -1)):
+            raise ValueError("a 2-d tagged must hold only booleans, 0 and 1, or -1 and 1")
+        return tags, np.arange(shape[1])
+    check_tag_words(values := check_labels(tagged, n_images, "image"))
+    classes = np.unique(values)
+    if len(classes) > 2:
+        advice = "give two, or a column for each tag"
+        raise ValueError(f"tagged holds {len(classes)} different values: {advice}")
+    return (values == (classes[1] if len(classes) == 2 else 1))[:, None], classes
+
+
+def _check_learnable(tags: Array, min_photos: int) -> None:
+    """Raise for the first tag that too few images have, or too few lack."""
+    learnable = is_learnable(tags, min_photos)
+    if not learnable.all():
+        column = learnable.argmin()
+        raise ValueError(
+            f"{'the tag' if len(learnable) == 1 else f'tag {column}'} is on "
+            f"{tags[:, column].sum()} of {len(tags)} images, but at least {min_photos} must have "
+            f"it and {min_photos} must not"
+        )

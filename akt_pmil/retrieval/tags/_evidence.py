@@ -6,18 +6,22 @@ factorisation. Targets and scores have a row for each tag and a column for each 
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cholesky, inv, solve_triangular
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.utils import check_random_state
 
 from akt_pmil._system import check_fits
+from akt_pmil._tags import MIN_PHOTOS
 from akt_pmil.bags import Array, slices
+from akt_pmil.kernels import resolve_gamma
 
 # These five values were chosen by a search on Corel-5k and CIFAR-10N.
-N_LANDMARKS = 1000
-PICTURE_PENALTY = 3.0
+_N_LANDMARKS = 1000
+_PICTURE_PENALTY = 3.0
 _CONTEXT_PENALTY = 10.0
 _MAX_CONTEXT_TAGS = 1000
 _EXTRA_LENGTH = 3  # added to a photo's number of tags, so that a lone tag does not count too much
@@ -25,21 +29,28 @@ _JITTER = 1e-6  # keeps the penalty positive definite when landmarks repeat
 _ROWS_AT_ONCE = 512  # whose distances to the centres are in memory
 
 
+def is_learnable(tagged: Array | sparse.csr_array, min_photos: int = MIN_PHOTOS) -> Array:
+    """Say of each tag whether enough photos have it, and enough lack it."""
+    counts = tagged.sum(axis=0)
+    return np.minimum(counts, tagged.shape[0] - counts) >= min_photos
+
+
 def picture_factor(
-    X: Array, n_landmarks: int, gamma: float, alpha: float, rng: np.random.RandomState
+    X: Array, n_landmarks: Any = "auto", gamma: Any = "mean", alpha: Any = "auto", seed: Any = 0
 ) -> Array:
     """Return a U such that kernel ridge regression fits a centred target y by ``U U' y``.
 
     For one penalty, this Cholesky factor takes under half the time of the solvers' ridge path, and
     it serves every later query.
     """
-    size = min(n_landmarks, len(X))
+    size = min(_N_LANDMARKS if n_landmarks == "auto" else n_landmarks, len(X))
+    gamma, alpha = resolve_gamma(gamma, X), _PICTURE_PENALTY if alpha == "auto" else alpha
     task = f"Comparing {len(X):,} photos with {size:,} landmarks"
     check_fits(1.2 * len(X) * size + 4 * size**2, task, "Take fewer photos at a time.")
     X = X - X.mean(axis=0)
     landmarks = X
     if size < len(X):  # Move each drawn photo to the mean of those nearest it: a step of k-means.
-        cells = voronoi_cells(X, draw_rows(X, size, rng))
+        cells = voronoi_cells(X, draw_rows(X, size, check_random_state(seed)))
         landmarks = np.array([X[rows].mean(axis=0) for _, rows in cells])
     # This is scikit-learn's kernel: loading our compiled one would take as long as a search does.
     kernel = rbf_kernel(X, landmarks, gamma)
