@@ -18,9 +18,7 @@ from akt_pmil.cli._reproduce import PairedParameters, reproduce
 from akt_pmil.cli.bags._evaluate import evaluate
 from akt_pmil.cli.bags._fit import fit
 from akt_pmil.cli.bags._predict import predict
-from akt_pmil.cli.photos._audit import audit
-from akt_pmil.cli.photos._features import features
-from akt_pmil.cli.photos._search import search
+from akt_pmil.cli.photos._commands import audit, features, search
 
 app = typer.Typer(
     no_args_is_help=True,

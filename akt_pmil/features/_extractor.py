@@ -1,7 +1,13 @@
-"""The shared part of every photo transformer: batches, workers and a progress bar."""
+"""The shared part of every photo transformer: the cache, batches, workers and a progress bar."""
 
+# A second search reads every entry of the cache, and pathlib would take longer than the reading.
+# ruff: noqa: PTH103, PTH113, PTH116, PTH120, PTH123
+
+import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from io import BytesIO
 from itertools import chain, compress
 from numbers import Integral
 from typing import Annotated, Any, ClassVar, Self
@@ -14,13 +20,14 @@ from tqdm import tqdm
 
 from akt_pmil import _parameters as param
 from akt_pmil._sklearn import Interval, check_parameters
-from akt_pmil._system import is_watched
+from akt_pmil._system import atomic_path, cache_folder, is_watched
 from akt_pmil.bags import Array, slices
-from akt_pmil.features._cache import FeatureCache
 from akt_pmil.features._photo import Photo, load_photo
 
-# Starting workers takes longer than describing this many photos.
-_FEW_PHOTOS = 32
+FEATURES_VERSION = 1  # names the definition of the features in saved models
+# Needs a new name whenever any photo's features change, or the old ones would be read.
+_CACHE_FOLDER = "features-v2"
+_FEW_PHOTOS = 32  # Starting workers takes longer than describing this many.
 PhotoSize = Annotated[int, Interval(Integral, 32, 4096, closed="both")]
 
 
@@ -41,46 +48,26 @@ class PhotoExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         Parameters
         ----------
         photos : sequence of paths or pixel arrays
-            The training photos.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self
-            This transformer.
+        y : ignored
         """
         return self
 
     def transform(self, photos: Iterable[Photo]) -> Any:
-        """Describe photos. One that cannot be read raises a ValueError that names it.
+        """Return an array with a row for each photo, or a list with a bag for each.
 
         Parameters
         ----------
         photos : sequence of paths or pixel arrays
-            Anything that :func:`load_photo` reads.
-
-        Returns
-        -------
-        ndarray of shape (n_photos, n_features), or list of ndarray
-            One vector or one bag for each photo.
+            A photo that :func:`load_photo` cannot read raises a ValueError that names it.
         """
         return _gather([self._finish(values) for values in self._descriptions(photos)])
 
     def transform_readable(self, photos: Iterable[Photo]) -> tuple[Any, dict[int, str]]:
-        """Describe photos, leaving out those that cannot be read.
+        """Return the readable photos' features, and a dict of each other's position and fault.
 
         Parameters
         ----------
         photos : sequence of paths or pixel arrays
-            Anything that :func:`load_photo` reads.
-
-        Returns
-        -------
-        features : ndarray of shape (n_readable, n_features), or list of ndarray
-            One vector or one bag for each readable photo.
-        skipped : dict of int to str
-            The position of each other photo, and what is wrong with it.
         """
         features, skipped = [], {}
         for position, outcome in enumerate(self._outcomes(photos)):
@@ -122,29 +109,24 @@ class PhotoExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
                 raise ValueError(outcome)
             yield outcome
 
-    def _readable(self, photos: Sequence[Photo]) -> list[Photo]:
-        outcomes = zip(photos, self._outcomes(photos), strict=True)
-        return [photo for photo, outcome in outcomes if not isinstance(outcome, str)]
-
     def _outcomes(self, photos: Iterable[Photo]) -> Iterator[Array | str]:
         """Yield each photo's description, or why it has none; few are in memory at a time."""
         check_parameters(self)
-        photos, cache = as_list(photos), FeatureCache(self._recipe())
-        entries = [cache.entry(photo) if self.cache else None for photo in photos]
-        is_new = [not cache.holds(entry) for entry in entries]
-        new_photos = list(compress(photos, is_new))
-        n_new = len(new_photos)
+        photos, recipe, folder = as_list(photos), self._recipe(), cache_folder() / _CACHE_FOLDER
+        entries = [_entry(folder, recipe, photo) if self.cache else "" for photo in photos]
+        is_new = [not os.access(entry, os.R_OK) for entry in entries]
+        new_photos, n_new, can_write = list(compress(photos, is_new)), sum(is_new), True
         workers = Parallel(self.n_jobs if n_new > _FEW_PHOTOS else 1, return_as="generator")
         batches = (new_photos[batch] for batch in slices(n_new, self._batch_size()))
         computed = chain.from_iterable(workers(map(delayed(self._compute), batches)))
         is_hidden = not (self.verbose and n_new and is_watched())
         with tqdm(total=n_new, unit="photo", disable=is_hidden) as bar:
             for photo, entry, new in zip(photos, entries, is_new, strict=True):
-                outcome: Array | str | None = None if new else cache.read(entry)
+                outcome: Array | str | None = None if new else _read_entry(entry)
                 if outcome is None:  # New, or damaged in the cache.
                     outcome = next(computed) if new else self._compute([photo])[0]
-                    if not isinstance(outcome, str):
-                        cache.write(entry, outcome)
+                    if entry and can_write and not isinstance(outcome, str):
+                        can_write = _write_entry(folder, entry, outcome)
                     bar.update(new)
                 yield outcome
 
@@ -180,3 +162,50 @@ def as_list(photos: Iterable[Photo]) -> list[Photo]:
 
 def _gather(features: list[Array]) -> Array | list[Array]:
     return np.stack(features) if features and features[0].ndim == 1 else features
+
+
+def stamp(path: str | os.PathLike[str]) -> tuple[str, int, int, int]:
+    """Identify a file as it is now. The change time shows edits that keep the size and the date."""
+    status = os.stat(path)
+    return os.path.realpath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _entry(folder: os.PathLike[str], recipe: str, photo: Photo) -> str:
+    """Name the ``.npy`` file that caches a photo's description, or "" if the photo is no file."""
+    if not (isinstance(photo, str | os.PathLike) and os.path.isfile(photo)):
+        return ""
+    digest = hashlib.sha256(repr((recipe, *stamp(photo))).encode()).hexdigest()
+    return f"{folder}/{digest[:2]}/{digest[2:32]}.npy"
+
+
+def _read_entry(entry: str) -> Array | None:
+    """Return an entry's values, or None if it is damaged."""
+    try:
+        with open(entry, "rb", buffering=0) as file:
+            content = file.read()
+        # Two bytes of a .npy file give the length of the header that follows them.
+        start = 10 + int.from_bytes(content[8:10], "little")
+        shape, is_fortran, dtype = _parse_header(content[8:start])
+        values = np.frombuffer(content, dtype, offset=start)
+        return values.reshape(shape, order="F" if is_fortran else "C")
+    except (OSError, ValueError):
+        return None
+
+
+@lru_cache
+def _parse_header(header: bytes) -> tuple[Any, bool, Any]:
+    """Most entries share a header, and parsing it is the slow part of ``numpy.load``."""
+    return np.lib.format.read_array_header_1_0(BytesIO(header))
+
+
+def _write_entry(folder: os.PathLike[str], entry: str, values: Array) -> bool:
+    """Say whether the entry could be written, and warn if not."""
+    try:
+        os.makedirs(os.path.dirname(entry), exist_ok=True)
+        with atomic_path(entry) as scratch:
+            np.save(scratch, values)
+    except OSError:
+        advice = "so features will be computed again: set AKT_PMIL_CACHE to another folder"
+        warn(f"cannot write to {folder}, {advice}", stacklevel=1)
+        return False
+    return True

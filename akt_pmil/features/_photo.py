@@ -28,27 +28,22 @@ _SYSTEM_FOLDERS = frozenset(
 
 
 def find_photos(folder: str | os.PathLike[str]) -> list[Path]:
-    """List the photos in a folder and its subfolders.
+    """Return the sorted paths of the photos in a folder and its subfolders.
 
-    Hidden files and folders are left out, as are the thumbnail and recycling folders of network
-    drives and of Windows, such as ``@eaDir``, and anything that is not a plain file.
+    Photos are recognised by their extension, in any letter case. Hidden files and folders are left
+    out, as are the thumbnail and recycling folders of network drives and of Windows, such as
+    ``@eaDir``, and anything that is not a plain file.
 
     Parameters
     ----------
     folder : str or Path
         Where to look. Links to other folders are not followed.
-
-    Returns
-    -------
-    list of Path
-        The photos, sorted. They are recognised by their extension, in any letter case.
     """
     if not Path(folder).is_dir():
         raise FileNotFoundError(f"{folder} is not a folder")
     if not (photos := list(_walk(Path(folder)))):
-        raise ValueError(
-            f"there are no photos (JPEG, HEIC, PNG, TIFF, WebP, AVIF, GIF or BMP) in {folder}"
-        )
+        formats = "JPEG, HEIC, PNG, TIFF, WebP, AVIF, GIF or BMP"
+        raise ValueError(f"there are no photos ({formats}) in {folder}")
     return photos
 
 
@@ -96,7 +91,7 @@ def open_photo(path: str | os.PathLike[str]) -> Iterator[ImageFile.ImageFile]:
 
 
 def load_photo(photo: Photo, size: int = 192, step: int = 8) -> Array:
-    """Read a photo as upright 8-bit RGB at a working size, with transparency on white.
+    """Return upright RGB pixels of shape (height, width, 3) as uint8, with transparency on white.
 
     Parameters
     ----------
@@ -108,11 +103,6 @@ def load_photo(photo: Photo, size: int = 192, step: int = 8) -> Array:
         The longer side of the result, in pixels. Small photos are enlarged.
     step : int, default=8
         Each side is rounded to a multiple of this, and is at least four times this.
-
-    Returns
-    -------
-    ndarray of uint8 of shape (height, width, 3)
-        The pixels.
 
     Examples
     --------

@@ -20,8 +20,7 @@ from akt_pmil import _parameters as param
 from akt_pmil._sklearn import Interval, StrOptions
 from akt_pmil._system import require
 from akt_pmil.bags import Array
-from akt_pmil.features._cache import stamp
-from akt_pmil.features._extractor import PhotoExtractor, PhotoSize
+from akt_pmil.features._extractor import PhotoExtractor, PhotoSize, stamp
 from akt_pmil.features._photo import Photo, load_photo
 
 DEFAULT_MODEL = "facebook/dinov2-small"
@@ -79,53 +78,37 @@ class PretrainedFeatures(PhotoExtractor):
     n_jobs: int | None = field(default=1, init=False)
 
     def regions(self, photo: Photo) -> Array:
-        """Map the cells of one photo.
+        """Return, for each pixel of ``load_photo(photo)``, its cell's row in the bag.
 
         Parameters
         ----------
         photo : path or pixel array
-            Anything that :func:`load_photo` reads.
-
-        Returns
-        -------
-        ndarray of int of shape (height, width)
-            For each pixel of ``load_photo(photo)``, its cell's row in the bag.
         """
         grid = self.grid or 1
         rows, columns = (np.arange(side) * grid // side for side in load_photo(photo).shape[:2])
         return rows[:, None] * grid + columns
 
     def transform_text(self, texts: Iterable[str]) -> Array:
-        """Describe texts, for a model of pictures and text with ``pooling="text"``.
+        """Return a unit vector for each text, whose product with a photo's says how well it fits.
 
         Parameters
         ----------
         texts : sequence of str
             Words such as "a bear in the snow". The model reads only their first 50 or so.
-
-        Returns
-        -------
-        ndarray of shape (n_texts, n_features)
-            Unit vectors. The product with a photo's vector is greater the better the text fits it.
+            It must be a model of pictures and text, with ``pooling="text"``.
         """
         if isinstance(texts, str):
             raise ValueError("expected several texts: use [text] for one")
-        torch, name = require("torch", "deep"), str(self.model)
-        check_reads_text(name)
+        _check_reads_text(name := str(self.model))
         if self.pooling != "text":
             raise ValueError('only photos described with pooling="text" can be compared with text')
-        network = _load_network(name, _version(name))[0]
+        torch, (network, _) = require("torch", "deep"), _load_network(name, _version(name))
         tokenizer = _load_part("AutoTokenizer", name)
         with _refusing(f"{name} cannot describe texts"), torch.inference_mode():
             # SigLIP was trained on texts padded to its full length, and needs them so.
-            length = network.config.text_config.max_position_embeddings
-            tokens = tokenizer(
-                list(texts),
-                padding="max_length",
-                max_length=min(length, tokenizer.model_max_length),
-                truncation=True,
-                return_tensors="pt",
-            )
+            limits = network.config.text_config.max_position_embeddings, tokenizer.model_max_length
+            padding = {"padding": "max_length", "max_length": min(limits), "truncation": True}
+            tokens = tokenizer(list(texts), return_tensors="pt", **padding)
             return _unit_vectors(network.get_text_features(**tokens)).astype(np.float64)
 
     def _recipe(self) -> str:
@@ -144,7 +127,7 @@ class PretrainedFeatures(PhotoExtractor):
     def _describe_batch(self, batch: list[Array]) -> Array:
         torch, name = require("torch", "deep"), str(self.model)
         if self.pooling == "text":
-            check_reads_text(name)
+            _check_reads_text(name)
         network, processor = _load_network(name, _version(name))
         # A model of both pictures and text holds its vision half under this name.
         vision = getattr(network, "vision_model", network)
@@ -171,9 +154,7 @@ class PretrainedFeatures(PhotoExtractor):
             n_extra = states.shape[1] - side**2
             patches = states[:, n_extra:].mT.unflatten(2, (side, side))
         if patches.ndim != 4 or patches.shape[2] != patches.shape[3] or n_extra > _MAX_EXTRA_TOKENS:
-            raise ValueError(
-                f"its output, of shape {tuple(states.shape[1:])}, is no grid of patches"
-            )
+            raise ValueError(f"its output of shape {tuple(states[0].shape)} is no grid of patches")
         if self.grid is not None:
             return torch.nn.functional.adaptive_avg_pool2d(patches, self.grid).flatten(2).mT
         mean_patch = patches.mean(dim=(2, 3))
@@ -208,12 +189,10 @@ def model_config(name: str) -> dict[str, Any]:
         return json.loads(file.read_bytes())
 
 
-def check_reads_text(name: str) -> None:
+def _check_reads_text(name: str) -> None:
     if "text_config" not in model_config(name):
-        raise ValueError(
-            f"{name} has no text half: use a model of pictures and text, such as "
-            f"{DEFAULT_TEXT_MODEL}"
-        )
+        advice = f"use a model of pictures and text, such as {DEFAULT_TEXT_MODEL}"
+        raise ValueError(f"{name} has no text half: {advice}")
 
 
 def _unit_vectors(output: Any) -> Array:

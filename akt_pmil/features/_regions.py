@@ -5,6 +5,7 @@ from typing import Any
 import cv2
 import numpy as np
 import pywt
+from scipy import sparse
 from scipy.cluster.vq import vq
 
 from akt_pmil import _parameters as param
@@ -31,17 +32,11 @@ _NAMES = (
 
 class _RegionExtractor(PhotoExtractor):
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """Name the 50 features.
+        """Return an array with the names of the 50 features.
 
         Parameters
         ----------
-        input_features : None
-            Ignored.
-
-        Returns
-        -------
-        ndarray of str of shape (50,)
-            The names.
+        input_features : ignored
         """
         return np.array(_NAMES, dtype=object)
 
@@ -74,17 +69,11 @@ class RegionBags(_RegionExtractor):
     """
 
     def regions(self, photo: Photo) -> Array:
-        """Map the regions of one photo.
+        """Return each pixel's row in the bag, at the working size. Row 0 is the largest region.
 
         Parameters
         ----------
         photo : path or pixel array
-            Anything that :func:`load_photo` reads.
-
-        Returns
-        -------
-        ndarray of int of shape (height, width)
-            For each pixel at the working size, its region's row in the bag. Row 0 is the largest.
         """
         return _to_pixels(_segment(*_colour_and_texture(self._load(photo))))
 
@@ -119,15 +108,14 @@ class WholePhotoFeatures(_RegionExtractor):
 def colour_moments(channels: Array, groups: Array) -> Array:
     """Return, per group of pixels and channel: mean, deviation, cube root of the third moment."""
     groups = groups.ravel()
-    sizes = np.bincount(groups)
-    columns = []
-    for values in channels.reshape(len(groups), -1).T.astype(np.float64, order="C"):
-        mean = np.bincount(groups, values) / sizes
-        centred = values - mean[groups]
-        squared = centred * centred
-        third = np.bincount(groups, squared * centred) / sizes
-        columns += [mean, np.sqrt(np.bincount(groups, squared) / sizes), np.cbrt(third)]
-    return np.column_stack(columns)
+    values, sizes = channels.reshape(len(groups), -1).astype(float), np.bincount(groups)[:, None]
+    # A product with this matrix sums every channel over each group, in one pass.
+    members = sparse.csc_array((np.ones(len(groups)), groups, np.arange(len(groups) + 1)))
+    mean = members @ values / sizes
+    values -= mean.take(groups, axis=0)
+    squares = values * values
+    second, third = members @ squares / sizes, members @ (squares * values) / sizes
+    return np.dstack([mean, np.sqrt(second), np.cbrt(third)]).reshape(len(sizes), -1)
 
 
 def _relative_inertia(mask: Array) -> Array:
@@ -141,8 +129,11 @@ def _relative_inertia(mask: Array) -> Array:
 
 
 def _colour_and_texture(pixels: Array) -> tuple[Array, Array]:
+    """Return L*u*v*, and each block's mean squared Daubechies-4 detail: 3 bands at 3 levels."""
     luv = cv2.cvtColor(pixels / np.float32(255), cv2.COLOR_RGB2Luv)
-    return luv, _wavelet_energy(luv[..., 0].astype(np.float64))
+    _, *levels = pywt.wavedec2(luv[..., 0].astype(float), "db2", "periodization", 3)
+    coarse, middle, fine = (np.dstack(bands) ** 2 for bands in levels)
+    return luv, np.dstack([_block_means(fine, 2), middle, coarse.repeat(2, 0).repeat(2, 1)])
 
 
 def _to_pixels(blocks: Array) -> Array:
@@ -162,15 +153,10 @@ def _describe_regions(pixels: Array, luv: Array, energy: Array, blocks: Array) -
     pairs = (regions * _N_COLOURS + _colour_bins(pixels)).ravel()
     counts = np.bincount(pairs, minlength=len(masks) * _N_COLOURS).reshape(len(masks), -1)
     sizes = counts.sum(axis=1)
-    return np.column_stack(
-        [
-            np.sqrt(counts / sizes[:, None]),
-            colour_moments(luv, regions),
-            sizes / regions.size,
-            np.log1p(np.sqrt([energy[mask].mean(axis=0) for mask in masks])),
-            np.log([_relative_inertia(mask) for mask in masks]),
-        ]
-    ).astype(np.float32)
+    colour = np.sqrt(counts / sizes[:, None]), colour_moments(luv, regions)
+    texture = np.log1p(np.sqrt([energy[mask].mean(axis=0) for mask in masks]))
+    shape = np.log([_relative_inertia(mask) for mask in masks])
+    return np.column_stack([*colour, sizes / regions.size, texture, shape]).astype(np.float32)
 
 
 def _block_means(values: Array, side: int) -> Array:
@@ -178,14 +164,6 @@ def _block_means(values: Array, side: int) -> Array:
     rows: Any = sum(values[offset::side] for offset in range(side))
     squares: Any = sum(rows[:, offset::side] for offset in range(side))
     return squares / side**2
-
-
-def _wavelet_energy(lightness: Array) -> Array:
-    """Return each block's mean squared Daubechies-4 detail: three bands at each of three levels."""
-    _, coarse, middle, fine = (
-        np.dstack(bands) ** 2 for bands in pywt.wavedec2(lightness, "db2", "periodization", 3)
-    )
-    return np.dstack([_block_means(fine, 2), middle, coarse.repeat(2, 0).repeat(2, 1)])
 
 
 def _segment(luv: Array, energy: Array) -> Array:
@@ -215,9 +193,10 @@ def _split_worst(points: Array, labels: Array, errors: Array) -> Array:
 
 
 def _k_means(points: Array, labels: Array) -> tuple[Array, Array]:
+    columns = points.T.copy()  # or bincount would copy each one in every round
     for _ in range(12):
         sizes = np.bincount(labels)
-        sums = np.column_stack([np.bincount(labels, column) for column in points.T])
+        sums = np.column_stack([np.bincount(labels, column) for column in columns])
         previous = labels
         labels, distances = vq(points, sums[sizes > 0] / sizes[sizes > 0, None], check_finite=False)
         if np.array_equal(labels, previous):

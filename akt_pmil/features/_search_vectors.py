@@ -10,13 +10,7 @@ from akt_pmil.bags import Array
 from akt_pmil.features._extractor import describe_readable
 from akt_pmil.features._global import GlobalFeatures
 from akt_pmil.features._photo import Photo
-from akt_pmil.features._pretrained import (
-    DEFAULT_MODEL,
-    DEFAULT_TEXT_MODEL,
-    PretrainedFeatures,
-    check_reads_text,
-    model_config,
-)
+from akt_pmil.features._pretrained import DEFAULT_MODEL, PretrainedFeatures, model_config
 from akt_pmil.features._regions import WholePhotoFeatures
 from akt_pmil.features._vectors import EnergyPCA
 
@@ -29,9 +23,8 @@ class _Classical(GlobalFeatures):
     """The 426 global features, then the whole photo's colour and texture as a region has them."""
 
     def _describe(self, pixels: Array) -> Array:
-        whole = WholePhotoFeatures()
-        is_kept = [not name.startswith("inertia") for name in whole.get_feature_names_out()]
-        return np.concatenate([super()._describe(pixels), whole._describe(pixels)[is_kept]])
+        whole = WholePhotoFeatures()._describe(pixels)[:-3]  # The last three are the shape.
+        return np.concatenate([super()._describe(pixels), whole])
 
 
 def search_vectors(
@@ -47,15 +40,9 @@ def search_vectors(
         reduced = EnergyPCA().fit_transform(X[:, :_N_GLOBAL])
         # Three times the scale gives the second part, a ninth as wide, the variance of the first.
         return np.hstack([reduced, 3 * StandardScaler().fit_transform(X[:, _N_GLOBAL:])]), kept
-    extractor = _extractor(network)
+    extractor = search_network(network)
     X, kept = describe_readable(extractor, photos)
     return (X if extractor.pooling == "text" else balance_halves(X)), kept
-
-
-def text_vectors(texts: Sequence[str], network: str = DEFAULT_TEXT_MODEL) -> Array:
-    """Return vectors whose products with the search vectors say how well each text fits."""
-    check_reads_text(network)
-    return _extractor(network).transform_text(texts)
 
 
 def balance_halves(X: Array) -> Array:
@@ -64,7 +51,7 @@ def balance_halves(X: Array) -> Array:
     return normalize(halves, copy=False).reshape(X.shape)
 
 
-def _extractor(network: str) -> PretrainedFeatures:
+def search_network(network: str) -> PretrainedFeatures:
     """Choose the pooling and the input size. Most networks need the size they were trained on."""
     # The default is known, which saves importing the hub's client.
     config: Any = {"model_type": "dinov2"} if network == DEFAULT_MODEL else model_config(network)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import field
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
@@ -12,12 +13,15 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
+from akt_pmil import _parameters as param
 from akt_pmil._base import check_feature_names, record_feature_names
+from akt_pmil._sklearn import check_parameters
 from akt_pmil._system import require
 from akt_pmil._tags import STOP_WORDS
 from akt_pmil.bags import Array, check_instances
 
 
+@param.estimator_class
 class EnergyPCA(TransformerMixin, BaseEstimator):
     """Standardise features, then keep the principal components that hold most of the energy.
 
@@ -41,10 +45,9 @@ class EnergyPCA(TransformerMixin, BaseEstimator):
     array([-1.73,  0.  ,  1.73])
     """
 
-    _stored: ClassVar = ["mean_", "scale_", "components_"]
+    energy: param.Fraction = field(default=0.9, kw_only=False)
 
-    def __init__(self, energy: float = 0.9) -> None:
-        self.energy = energy
+    _stored: ClassVar = ["mean_", "scale_", "components_"]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the scaling and the axes.
@@ -52,17 +55,9 @@ class EnergyPCA(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (n_photos, n_features)
-            The training features.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self
-            This transformer.
+        y : ignored
         """
-        if not 0 < self.energy <= 1:
-            raise ValueError(f"energy must be above 0 and at most 1, not {self.energy}")
+        check_parameters(self)
         record_feature_names(self, [X])
         X = check_instances(X)
         scaler = StandardScaler().fit(X)
@@ -77,17 +72,11 @@ class EnergyPCA(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Array:
-        """Project features on the axes.
+        """Return each photo's coordinates on the axes.
 
         Parameters
         ----------
         X : array-like of shape (n_photos, n_features)
-            The features.
-
-        Returns
-        -------
-        ndarray of shape (n_photos, n_components)
-            Their coordinates.
         """
         check_is_fitted(self)
         check_feature_names(self, [X])
@@ -95,6 +84,7 @@ class EnergyPCA(TransformerMixin, BaseEstimator):
         return (X - self.mean_) / self.scale_ @ self.components_.T
 
 
+@param.estimator_class
 class TagCounts(TransformerMixin, BaseEstimator):
     """Count the most frequent words in each photo's tags.
 
@@ -118,44 +108,29 @@ class TagCounts(TransformerMixin, BaseEstimator):
     (['dog', 'beach'], array([[0., 2.]]))
     """
 
+    n_words: param.PositiveInt = field(default=200, kw_only=False)
+
     _stored: ClassVar = ["vocabulary_"]
 
-    def __init__(self, n_words: int = 200) -> None:
-        self.n_words = n_words
-
     def fit(self, tags: Iterable[Sequence[str] | str], y: Any = None) -> Self:
-        """Choose the vocabulary.
+        """Choose the vocabulary from the tags of each training photo.
 
         Parameters
         ----------
         tags : sequence of (list of str, or str)
-            The tags of each training photo.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self
-            This transformer.
+        y : ignored
         """
-        if self.n_words < 1:
-            raise ValueError(f"n_words must be at least 1, not {self.n_words}")
+        check_parameters(self)
         counts = Counter(word for words in _words_of_each(tags) for word in words)
         self.vocabulary_ = sorted(counts, key=lambda word: (-counts[word], word))[: self.n_words]
         return self
 
     def transform(self, tags: Iterable[Sequence[str] | str]) -> Array:
-        """Count the words of the vocabulary.
+        """Return the counts, with a row for each photo and a column for each word.
 
         Parameters
         ----------
         tags : sequence of (list of str, or str)
-            The tags of each photo.
-
-        Returns
-        -------
-        ndarray of shape (n_photos, n_words)
-            The counts.
         """
         check_is_fitted(self)
         columns = {word: column for column, word in enumerate(self.vocabulary_)}
@@ -166,6 +141,7 @@ class TagCounts(TransformerMixin, BaseEstimator):
         return counts
 
 
+@param.estimator_class
 class PhotoTagFeatures(TransformerMixin, BaseEstimator):
     r"""Join visual features and tags as :math:`x = [\lambda v, t]`.
 
@@ -195,12 +171,11 @@ class PhotoTagFeatures(TransformerMixin, BaseEstimator):
            [ 0.14,  1.  ,  1.  ]])
     """
 
-    _stored: ClassVar = ["pca_", "counter_"]
+    visual_weight: float = field(default=0.1, kw_only=False)
+    energy: float = field(default=0.9, kw_only=False)
+    n_words: int = field(default=200, kw_only=False)
 
-    def __init__(self, visual_weight: float = 0.1, energy: float = 0.9, n_words: int = 200) -> None:
-        self.visual_weight = visual_weight
-        self.energy = energy
-        self.n_words = n_words
+    _stored: ClassVar = ["pca_", "counter_"]
 
     def fit(self, pairs: Sequence[tuple[Any, Sequence[str] | str]], y: Any = None) -> Self:
         """Learn the reduction and the vocabulary.
@@ -209,13 +184,7 @@ class PhotoTagFeatures(TransformerMixin, BaseEstimator):
         ----------
         pairs : sequence of (visual vector, tags)
             The training photos, with vectors such as those of :class:`GlobalFeatures`.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self
-            This transformer.
+        y : ignored
         """
         visual, tags = zip(*pairs, strict=True)
         self.pca_ = EnergyPCA(self.energy).fit(visual)
@@ -223,17 +192,11 @@ class PhotoTagFeatures(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, pairs: Sequence[tuple[Any, Sequence[str] | str]]) -> Array:
-        """Compute the joined vectors.
+        """Return each photo's joined vector, of length ``n_components + n_words``.
 
         Parameters
         ----------
         pairs : sequence of (visual vector, tags)
-            The photos.
-
-        Returns
-        -------
-        ndarray of shape (n_photos, n_components + n_words)
-            The vectors.
         """
         check_is_fitted(self)
         visual, tags = zip(*pairs, strict=True)
@@ -245,11 +208,11 @@ def _words_of_each(tags: Iterable[Sequence[str] | str]) -> list[list[str]]:
     if isinstance(tags, str):
         raise ValueError("expected the tags of several photos: use [tags] for one")
     photos = ([own] if isinstance(own, str) else own for own in tags)
-    return [[word for tag in own for word in words_of(tag)] for own in photos]
+    return [[word for tag in own for word in _words_of(tag)] for own in photos]
 
 
 @lru_cache(maxsize=100_000)
-def words_of(tag: str) -> tuple[str, ...]:
+def _words_of(tag: str) -> tuple[str, ...]:
     """Return the dictionary forms of a tag's words, without stop words."""
     text = re.sub(r"['’]s\b", "", unicodedata.normalize("NFKC", tag).casefold())
     words = (word for word in re.split(r"[\s!-/:-@\[-`{-~]+", text) if word)  # ASCII punctuation

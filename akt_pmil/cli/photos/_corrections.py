@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from akt_pmil._tags import TagList, cut_list, split_tags, tag_key
-from akt_pmil.cli.photos._doubts import Pair
+from akt_pmil.cli.photos._collection import Pair
 from akt_pmil.io import TagTable, table_name
 
 _STYLE_SAMPLE = 2000  # photos whose cells show how the table writes its lists

@@ -2,12 +2,13 @@
 
 import os
 from base64 import b64encode
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 from io import BytesIO
+from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 import numpy as np
@@ -18,66 +19,26 @@ from scipy.special import expit
 from akt_pmil._system import require
 from akt_pmil._tags import tag_key
 from akt_pmil.bags import Array
-from akt_pmil.cli.photos._collection import Collection
+from akt_pmil.cli.photos._collection import Collection, Pair
 from akt_pmil.cli.photos._corrections import CorrectedFile
-from akt_pmil.cli.photos._doubts import Pair
 from akt_pmil.features import PhotoExtractor, load_preview, quiet_pillow
 from akt_pmil.io import make_tag_table
 
 _TEMPLATES = Path(__file__).parent / "gallery"
 
 
-class Result(NamedTuple):
-    """A photo and its score. Without a query, ``tagged`` is None.
-
-    A query alone gives the log odds of its tag. An example or a text is no evidence of a tag.
-    """
-
-    rank: int
-    path: Path
-    name: str
-    tags: list[str]
-    tagged: bool | None
-    score: float
-    is_log_odds: bool
-
-    @property
-    def chance(self) -> float:
-        return expit(self.score)
-
-    @property
-    def mark(self) -> str:
-        if not self.is_log_odds or self.tagged == (self.score >= 0):
-            return ""
-        return "doubtful" if self.tagged else "missing"
-
-
 def search_gallery(
-    page: Path,
-    title: str,
-    about: str,
-    results: Sequence[Result],
-    examples: Sequence[Path],
-    top: int,
-    jobs: int,
+    page: Path, title: str, about: str, results: Any, examples: Sequence[Path], top: int, jobs: int
 ) -> str:
     """Show the best photos, the most doubtful tags and the likeliest missing ones: ``top`` each."""
-    sections = {"best": results}
-    if has_chances := results[0].is_log_odds:
-        sections["doubtful"] = [result for result in results[::-1] if result.mark == "doubtful"]
-        sections["missing"] = [result for result in results if result.mark == "missing"]
-    shown = [result.path for section in sections.values() for result in section[:top]]
-    return _render(
-        "search",
-        title=title,
-        about=about,
-        top=top,
-        sections=sections,
-        has_chances=has_chances,
-        n_tagged=sum(bool(result.tagged) for result in results),
-        examples=examples,
-        pictures=_pictures([*examples, *shown], page, jobs),
-    )
+    sections = {"best": results.assign(chance=expit(results.score))}
+    if "mark" in results:
+        sections["doubtful"] = sections["best"].query("mark == 'doubtful'")[::-1]
+        sections["missing"] = sections["best"].query("mark == 'missing'")
+    shown = [path for section in sections.values() for path in section.head(top).path]
+    pictures = _pictures([*examples, *shown], page, jobs)
+    values = {"top": top, "sections": sections, "examples": examples, "pictures": pictures}
+    return _render("search", title=title, about=about, **values)
 
 
 def audit_gallery(
@@ -118,11 +79,8 @@ def _digest(content: bytes) -> str:
 
 def _share_among_tags(suggestions: list[Pair], top: int) -> list[Pair]:
     """Take each tag's most doubtful pair, then each tag's second, and so on. Keep their order."""
-    seen: Counter[str] = Counter()
-    turns = []
-    for pair in suggestions:
-        turns.append(seen[pair.tag])
-        seen[pair.tag] += 1
+    counters: dict[str, Iterator[int]] = defaultdict(count)
+    turns = [next(counters[pair.tag]) for pair in suggestions]
     return [suggestions[index] for index in sorted(np.argsort(turns, kind="stable")[:top])]
 
 
@@ -150,17 +108,13 @@ def _pictures(photos: Iterable[Path], page: Path, jobs: int) -> dict[Path, dict[
     # Processes would take longer to start than the work does, and Pillow releases the GIL. Warning
     # filters are global, so they are set here for all the threads.
     with parallel_config("threading"), quiet_pillow():
-        thumbnails = list(_Thumbnails(size=256, n_jobs=jobs)._descriptions(distinct))
-    return {
-        photo: {
-            "thumbnail": f"data:image/jpeg;base64,{b64encode(thumbnail.tobytes()).decode()}",
-            "original": _relative_url(photo, page),
-        }
-        for photo, thumbnail in zip(distinct, thumbnails, strict=True)
-    }
+        thumbnails = _Thumbnails(size=256, n_jobs=jobs)._descriptions(distinct)
+        urls = [f"data:image/jpeg;base64,{b64encode(x.tobytes()).decode()}" for x in thumbnails]
+    pairs = zip(distinct, urls, strict=True)
+    return {photo: {"thumbnail": url, "original": _link(photo, page)} for photo, url in pairs}
 
 
-def _relative_url(photo: Path, page: Path) -> str:
+def _link(photo: Path, page: Path) -> str:
     if photo.absolute().drive != page.absolute().drive:  # No relative path leads to another drive.
         return photo.absolute().as_uri()
     return quote(os.fsencode(Path(os.path.relpath(photo, page.parent)).as_posix()))

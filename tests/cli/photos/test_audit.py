@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from akt_pmil.cli.photos import _doubts
+from akt_pmil.cli.photos import _collection
 from akt_pmil.cli.photos._collection import Collection
 from akt_pmil.io import write_csv
 
@@ -52,7 +52,7 @@ def tags(run, album):
 
 def read_back(table):
     collection = Collection(Path("photos"), Path(table), by_folder=False)
-    _doubts.read_tags_to_check(collection)
+    collection.read_tags_to_check()
     return dict(zip(collection.names, collection.tags, strict=True))
 
 
@@ -104,9 +104,9 @@ def test_photos_without_tags_are_refused(run, album, tmp_path):
 
 
 def test_of_very_many_pairs_the_tagged_and_the_likeliest_missing_are_listed(monkeypatch):
-    monkeypatch.setattr(_doubts, "MAX_MISSING", 2)
+    monkeypatch.setattr(_collection, "MAX_MISSING", 2)
     doubt, tagged = np.array([0.1, 0.9, 0.0, 0.3, 0.7, 0.2]), np.array([0, 0, 1, 0, 1, 0], bool)
-    assert _doubts._most_doubtful(doubt, tagged).tolist() == [1, 4, 3, 2]
+    assert _collection._most_doubtful(doubt, tagged).tolist() == [1, 4, 3, 2]
 
 
 def test_accepted_suggestions_and_no_others_reach_the_download(run, tags, browse):

@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from akt_pmil.cli.photos._collection import Collection
-from akt_pmil.cli.photos._doubts import Pair
+from akt_pmil.cli.photos._collection import Collection, Pair
 from akt_pmil.cli.photos._gallery import audit_gallery
 
 WORDS = ["'90s", "C#", "C", 'vinyl12"', "café", "東京", "😀", "a&b", "<b>", "back\\slash", "007"]
