@@ -281,9 +281,23 @@ def test_a_row_of_totals_that_could_be_a_bag_is_refused(read):
 @pytest.mark.parametrize(
     "name", ["clean", "windows", "spaces", "decimal commas", "title", "quoted"]
 )
-def test_pandas_parses_the_usual_tables(read, name, monkeypatch):
-    monkeypatch.delattr("akt_pmil.io.tables._tabular._collect")
+def test_pandas_converts_the_features_of_the_usual_tables(read, name, monkeypatch):
+    monkeypatch.delattr("akt_pmil.io.tables._columns.read_numbers")
     assert content(read(UNTIDY[name] + "\n\n"))[2] == BAGS
+
+
+@pytest.mark.parametrize("stem", ["b", "bag number ", "é" * 7, "x" * 200])
+def test_ids_may_grow_after_the_first_rows_and_differ_in_any_byte(read, stem):
+    ids = ["a"] * 150 + [f"{stem}{i % 11}{stem}{i % 7}" for i in range(200)]
+    data = read("bag,u\n" + "".join(f"{name},{i}.5\n" for i, name in enumerate(ids)))
+    assert data.ids.tolist() == list(dict.fromkeys(ids))
+    assert data.bags[1].ravel().tolist() == [150.5, 227.5, 304.5]
+
+
+def test_ids_that_share_their_first_or_last_bytes_stay_apart(read):
+    ids = [f"{i % 3}-of-the-{i % 5}-slides-{i % 2}" for i in range(60)]
+    data = read("bag,u\n" + "".join(f"{name},{i}.5\n" for i, name in enumerate(ids)))
+    assert (data.ids.tolist(), data.bags[29].ravel().tolist()) == (ids[:30], [29.5, 59.5])
 
 
 def test_what_comes_after_the_first_rows_still_counts(read):
@@ -292,6 +306,12 @@ def test_what_comes_after_the_first_rows_still_counts(read):
     assert read(start + "01;0;2.500;0.5\n").ids.tolist() == ["1", "01"]
     with pytest.raises(ValueError, match="line 152: expected 4 values but found 5"):
         read(start + "2;0;1;2;3\n")
+    with pytest.raises(ValueError, match="line 152: expected 4 values but found 7"):
+        read(start + "2;0;1;2;;;3\n")
+    with pytest.raises(ValueError, match=r"line 152: .* quotation marks"):
+        read(start + '"2;0;1;2\n"3";0;1;2\n')
+    with pytest.raises(ValueError, match=r"line 154: .* is empty"):
+        read(start + '"2\n";0;1;2\n3;0;;2\n')
 
 
 def test_a_repeated_header_of_wavelengths_is_no_bag(read):

@@ -209,7 +209,8 @@ def _folder_labels(
             _check_not_copies(folder, level, stems)
             names = np.array(level, object)
             table = Columns(str(folder), ["subfolder"], [names], np.arange(len(names)) + 1, "file")
-            return read_labels(table, 0, np.array(stems))
+            labels = read_labels(table, 0, np.arange(len(stems)), stems)
+            return None if labels is None else labels[table.distinct(0)[0]]
     depths = Counter(map(len, parents))
     if len(depths) > 1 and not has_labels_file:
         loose = [stem for stem, own in zip(stems, parents, strict=True) if len(own) == min(depths)]

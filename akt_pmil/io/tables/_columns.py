@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from akt_pmil.io.tables._table import EmptyFileError, Row, listing, quote
 
 Column = str | int
 
+_STARTS_A_NUMBER = re.compile(r"[-+−]?([\d.,]|inf|nan)", re.IGNORECASE)
 _LIKE_A_NUMBER = re.compile(r"[-+−(]?\d[\d.,\s]*[%)-]?")
 
 
@@ -79,21 +79,23 @@ class Columns:
     unit: str = "line"
     files: Array | None = None
     matrix: Array | None = None
-    _distinct: dict[int, tuple[Array, list[str]]] = field(default_factory=dict, init=False)
+    known_distinct: dict[int, tuple[Array, list[str]]] = field(default_factory=dict, init=False)
 
     @classmethod
     def from_rows(
         cls, source: str, names: Sequence[str] | None, rows: Iterable[Row], width: int
     ) -> "Columns":
-        """Collect rows of ``width`` cells each."""
-        rows, chunks, lines = iter(rows), [], []
-        while chunk := list(islice(rows, 1 + 200_000 // width)):
-            lines += [row.line for row in chunk]
-            check_fits(12 * width * len(lines), f"Reading {source}", "Split the file.")
-            chunks.append(np.array([row.cells for row in chunk], dtype=object))
-        if not chunks:
+        """Collect rows, and pad them to at least ``width`` cells."""
+        lines, cells = [], [[""] * width]
+        for line, own in rows:
+            lines.append(line)
+            cells.append(own)
+            if len(lines) % 1000 == 0:
+                check_fits(12 * width * len(lines), f"Reading {source}", "Split the file.")
+        if not lines:
             raise EmptyFileError(f"{source} has no rows of data")
-        return cls(source, names, list(np.concatenate(chunks).T), np.array(lines))
+        columns = np.array(list(zip_longest(*cells, fillvalue="")), dtype=object)
+        return cls(source, names, list(columns[:, 1:]), np.array(lines))
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, source: str) -> "Columns":
@@ -149,7 +151,7 @@ class Columns:
         return f"{source}, {self.unit} {self.lines[row]}"
 
     def name(self, column: int) -> str:
-        return self.names[column] if self.names else ""
+        return self.names[column] if column < len(self.names or ()) else ""
 
     def title(self, column: int) -> str:
         name, n = self.name(column), column + 1
@@ -162,7 +164,12 @@ class Columns:
 
     def where_is(self, column: int, text: str) -> str:
         """Point at the first cell of a column that holds this text."""
-        return self.where(np.argmax(self.texts(column) == text))
+        return self.where(self.holds(column, text).argmax())
+
+    def holds(self, column: int, text: str) -> Array:
+        """Return a mask of the rows that have this text in the column."""
+        codes, texts = self.distinct(column)
+        return codes == (texts.index(text) if text in texts else -1)
 
     def titles(self, columns: Iterable[int]) -> list[str]:
         """Return the name of each column, or else its number."""
@@ -170,13 +177,13 @@ class Columns:
 
     def distinct(self, column: int) -> tuple[Array, list[str]]:
         """Return a code for each row, and the text of each code in order of appearance."""
-        if column not in self._distinct:
+        if column not in self.known_distinct:
             codes, found = pd.factorize(self.values[column], use_na_sentinel=False)
             texts = list(map(str, np.asarray(found)))
             if found.dtype.kind == "f":
                 texts = ["" if text == "nan" else text.removesuffix(".0") for text in texts]
-            self._distinct[column] = codes, texts
-        return self._distinct[column]
+            self.known_distinct[column] = codes, texts
+        return self.known_distinct[column]
 
     def n_distinct(self, column: int) -> int:
         return len(self.distinct(column)[1])
@@ -194,30 +201,30 @@ class Columns:
 
     def is_whole(self, column: int) -> bool:
         """Tell whether a column holds some numbers, and all of them are whole."""
-        numbers = self.as_numbers(column)
+        numbers = np.empty(0) if self.holds_text(column) else self.as_numbers(column)
         return bool(np.isfinite(numbers).any() and not (np.floor(numbers) < numbers).any())
 
     def holds_text(self, column: int) -> bool:
         """Tell whether no cell of a column is a number."""
-        is_text = self.values[column].dtype.kind == "O"
-        return is_text and not any(map(is_number, self.distinct(column)[1]))
+        if self.values[column].dtype != object:
+            return False
+        return not any(map(is_number, filter(_STARTS_A_NUMBER.match, self.distinct(column)[1])))
 
     def is_constant(self, column: int, bags: Array) -> bool:
         """Tell whether a column has one value in each bag, given the bag number of each row."""
-        return n_pairs(self.distinct(column)[0], bags) == bags.max() + 1
+        codes = self.distinct(column)[0]
+        return bool((codes == codes[first_rows(bags)][bags]).all())
 
     def numbers(self, columns: Sequence[int]) -> dict[int, Array]:
         """Convert columns to finite numbers. Those that hold no number at all are left out."""
-        plain = {column: _plain_numbers(self.values[column]) for column in columns}
-        converted = {column: values for column, values in plain.items() if values is not None}
-        others = [column for column in columns if column not in converted]
-        decimal, thousands = find_marks(chain.from_iterable(self.distinct(i)[1] for i in others))
-        if decimal == ",":  # Beside decimal commas, 1.500 is not one and a half.
-            others = [column for column in columns if self.values[column].dtype.kind == "O"]
-        for column in others:
+        as_text = [column for column in columns if self.values[column].dtype == object]
+        decimal, thousands = find_marks(x for i in as_text for x in self.distinct(i)[1])
+        converted = {i: self.as_numbers(i) for i in set(columns).difference(as_text)}
+        for column in as_text:
             codes, texts = self.distinct(column)
             values = read_numbers(texts, decimal, thousands)
-            if np.isfinite(values).any() or any(map(_LIKE_A_NUMBER.fullmatch, texts)):
+            nearly = any(map(_LIKE_A_NUMBER.fullmatch, texts)) or all(map(is_number, texts))
+            if nearly or np.isfinite(values).any():
                 converted[column] = values[codes]
         finite = {column: np.isfinite(values) for column, values in converted.items()}
         if faults := [(ok.argmin(), column) for column, ok in finite.items() if not ok.all()]:
@@ -232,18 +239,16 @@ class Columns:
         return dict(sorted(converted.items()))
 
 
+def first_rows(codes: Array) -> Array:
+    """Return the row in which each code first occurs."""
+    firsts = np.full(codes.max() + 1, len(codes))
+    np.minimum.at(firsts, codes, np.arange(len(codes)))
+    return firsts
+
+
 def n_pairs(codes: Array, others: Array) -> int:
     """Count the different pairs in two arrays of codes."""
     return len(pd.unique(codes * (others.max() + 1) + others))
-
-
-def _plain_numbers(cells: Array) -> Array | None:
-    with suppress(ValueError):
-        numbers = cells.astype(np.float64, copy=False)
-        # NumPy, like Python, would read the name 12_3 as 123.
-        if cells.dtype.kind != "O" or "_" not in "".join(map(str, cells)):
-            return numbers
-    return None
 
 
 def _spread(name: str, series: pd.Series, source: str) -> list[tuple[str, Array]]:

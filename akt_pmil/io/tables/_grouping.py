@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from akt_pmil.bags import Array, BagData, Bags
+from akt_pmil.bags import Array, BagData, Bags, slices
 from akt_pmil.io.tables import _labels, _leaks
 from akt_pmil.io.tables._columns import ColumnOptions, Columns
 from akt_pmil.io.tables._names import COORDINATE_NAMES, INSTANCE_LABEL_NAMES
@@ -64,12 +64,15 @@ def group_rows(table: Columns, choice: ColumnOptions) -> Found:
         raise ValueError(f"{table.source} has no column of numbers to use as a feature")
     _warn_left_out(table, [i for i in features if i not in numbers], "holding no number")
 
-    X = np.array(list(numbers.values())).T if table.matrix is None else table.matrix
+    X = np.empty((len(bags), len(numbers))) if table.matrix is None else table.matrix
+    for rows in slices(len(X), 4096) if numbers else ():  # A block is transposed in the cache.
+        X[rows] = np.array([values[rows] for values in numbers.values()]).T
     order = slice(None) if (np.diff(bags) >= 0).all() else np.argsort(bags, kind="stable")
-    packed = Bags.from_sizes(np.ascontiguousarray(X[order]), np.bincount(bags))
+    packed = Bags.from_sizes(X[order], np.bincount(bags))
     if inside is not None:
-        labels = _labels.read_labels(table, inside, table.texts(roles.bag))
-        fields["instance_labels"] = None if labels is None else packed.split(labels[order])
+        labels = _labels.read_labels(table, inside, bags, ids)
+        codes = table.distinct(inside)[0][order]
+        fields["instance_labels"] = None if labels is None else packed.split(labels[codes])
     if coords:
         fields["coords"] = packed.split(np.column_stack(list(coords.values()))[order])
     if any(titles := tuple(map(table.name, numbers))):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from akt_pmil.bags import Array
-from akt_pmil.io.tables._labels import id_key
+from akt_pmil.io.tables._labels import id_keys
 from akt_pmil.io.tables._names import PHOTO_SUFFIXES
 
 # Only known extensions are dropped, since ids have dots of their own.
@@ -63,7 +63,7 @@ def _without_extension(text: str) -> list[str]:
 
 
 def _in_any_case(text: str) -> list[str]:
-    return _without_extension(id_key(text).replace("\\", "/"))
+    return _without_extension(id_keys([text])[0].replace("\\", "/"))
 
 
 def _path_endings(text: str) -> list[str]:

@@ -195,7 +195,7 @@ def _warn_of_changes(data: BagData, labels: Array | None, source: str) -> None:
     """Warn if the file gives some bags another class than their folder or their own table did."""
     if labels is None or data.labels is None or labels.ndim > 1 or data.labels.ndim > 1:
         return
-    old, new = (np.array([_labels.id_key(str(x)) for x in own]) for own in (data.labels, labels))
+    old, new = (np.array(_labels.id_keys([*map(str, own)])) for own in (data.labels, labels))
     if set(old) & set(new) and (changed := data.ids[old != new].tolist()):
         warn(f"{source} overrides the conflicting labels of {listing(changed)}")
 
@@ -243,7 +243,7 @@ def _merge(left: Columns, right: Columns, choice: ColumnOptions) -> Columns:
             known = values[left.keys.index(own_key)]
             np.copyto(known, new, where=known == "")
             for row in np.flatnonzero((known != new) & (new != "")):
-                if _labels.id_key(known[row]) != _labels.id_key(new[row]):
+                if _labels.id_keys([known[row]]) != _labels.id_keys([new[row]]):
                     raise ValueError(
                         f"{source}, line {lines[row]}: the {right.title(column)} holds "
                         f"{quote(known[row])} in one and {quote(new[row])} in the other; if it "

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from akt_pmil.bags import Array
-from akt_pmil.io.tables._columns import ColumnOptions, Columns
+from akt_pmil.io.tables._columns import ColumnOptions, Columns, first_rows
 from akt_pmil.io.tables._leaks import find_group
 from akt_pmil.io.tables._names import BAG_NAMES, column_key, is_survival, side_of
 from akt_pmil.io.tables._numbers import as_number, find_marks, read_numbers
@@ -34,11 +34,17 @@ def label_key(text: str) -> str:
     return " ".join(folded.split()).removesuffix(".")
 
 
-def id_key(text: str) -> str:
-    """Reduce the ways of typing one id, such as ``7`` and ``7.0``, to one."""
-    if text.isascii() and text.replace("_", "").replace("-", "").isalnum():  # as most ids are
-        return text.lower()
-    return _WHOLE.sub(r"\1", label_key(text))
+def id_keys(texts: Sequence[str]) -> list[str]:
+    """Reduce the ways of typing each id, such as ``7`` and ``7.0``, to one."""
+    joined = "\n".join([*texts, ""])
+    if not joined.isascii() or any(mark in joined for mark in (" ", "\t", ".0", ",0", ".\n")):
+        return [_whole(label_key(text)) for text in texts]
+    # Most ids can differ only in their case, and they may be many.
+    return list(texts) if joined.lower() == joined else list(map(str.lower, texts))
+
+
+def _whole(text: str) -> str:
+    return found[1] if (found := _WHOLE.match(text)) else text
 
 
 def read_ids(table: Columns, column: int) -> tuple[Array, list[str]]:
@@ -47,7 +53,7 @@ def read_ids(table: Columns, column: int) -> tuple[Array, list[str]]:
     if "" in ids:
         where = table.where_is(column, "")
         raise ValueError(f"{where}: the bag id, in the {table.title(column)}, is empty")
-    if len(set(keys := [*map(id_key, ids)])) < len(keys):
+    if (keys := id_keys(ids)) != ids and len(set(keys)) < len(keys):
         code = pd.Index(keys).duplicated().argmax()
         first, other = ids[keys.index(keys[code])], ids[code]
         warn(
@@ -61,30 +67,31 @@ def describe_bags(
     table: Columns, roles: Roles, choice: ColumnOptions, bags: Array, ids: Sequence[str]
 ) -> dict[str, Any]:
     """Return the fields of ``BagData`` that the label, group and fold columns give."""
-    row_ids = np.array(ids, dtype=object)[bags]
-    firsts = np.unique(bags, return_index=True)[1]
+    firsts = first_rows(bags)
 
-    def per_bag(values: Array, role: str) -> Array:
-        if (conflicts := values != values[firsts][bags]).any():
-            row = conflicts.argmax()
+    def per_bag(column: int, by_code: Array, role: str) -> Array:
+        codes = table.distinct(column)[0]
+        kinds = pd.factorize(by_code)[0][codes]
+        if (conflicts := kinds != kinds[firsts][bags]).any():
+            values, row = by_code[codes], conflicts.argmax()
             first = firsts[bags[row]]
             message = (
-                f"{table.where(row)}: bag {quote(row_ids[row])} has conflicting {role}s, "
+                f"{table.where(row)}: bag {quote(ids[bags[row]])} has conflicting {role}s, "
                 f"{values[row].item()!r} here and {values[first].item()!r} in "
                 f"{table.unit} {table.lines[first]}"
             )
-            if others := list(pd.unique(row_ids[conflicts]))[1:]:
+            if others := [ids[bag] for bag in pd.unique(bags[conflicts])[1:]]:
                 message += f", and so do {listing(others)}"
             key = roles.bag or 0
             if choice.bag is None and column_key(table.name(key)) not in BAG_NAMES[0]:
                 message += f"; if the {table.title(key)} is not the bag, {HOW_TO_NAME}"
             raise ValueError(message)
-        return values[firsts]
+        return by_code[codes[firsts]]
 
     _check_not_survival(table, roles.labels)
     fields: dict[str, Any] = {}
-    found = {column: read_labels(table, column, row_ids) for column in roles.labels}
-    labels = [per_bag(values, "label") for values in found.values() if values is not None]
+    found = {column: read_labels(table, column, bags, ids) for column in roles.labels}
+    labels = [per_bag(i, values, "label") for i, values in found.items() if values is not None]
     if 0 < len(labels) < len(found):
         empty = next(column for column, values in found.items() if values is None)
         raise ValueError(f"{table.about(empty)} holds no label")
@@ -97,31 +104,32 @@ def describe_bags(
     group = find_group(table, [*roles.others(table), *roles.ignored], bags, choice)
     for role, column in ("group", roles.group), ("fold", roles.fold):
         if column is not None:
-            _refuse_missing(table, column, role, row_ids)
+            _refuse_missing(table, column, role, bags, ids)
             values = _one_spelling(table, column)
             if role == "fold" and (side := side_of(table.name(column))) and is_flag(table, column):
                 # The column says whether a bag is on one side of a single split.
                 values = np.where(as_flags(values) == (side == "train"), "train", "test")
-            fields[f"{role}s"] = per_bag(values, role)
+            fields[f"{role}s"] = per_bag(column, values, role)
     if group is not None:
-        if unknown := list(pd.unique(row_ids[missing := ~labelled_rows(table, [group])])):
+        fields["groups"] = _one_spelling(table, group)[table.distinct(group)[0][firsts]]
+        if (missing := ~labelled_rows(table, [group])[firsts]).any():
+            unknown = [ids[bag] for bag in np.flatnonzero(missing)]
             warn(f"{table.about(group)} is missing for {listing(unknown)}: each is a group")
-        known = _one_spelling(table, group)
-        fields["groups"] = np.where(missing, "bag " + row_ids, known)[firsts].astype(str)
+            fields["groups"] = np.where(missing, np.strings.add("bag ", ids), fields["groups"])
     return fields
 
 
-def read_labels(table: Columns, column: int, row_ids: Array) -> Array | None:
-    """Return each row's label as a number, a boolean or text; None if no row has one."""
-    codes, texts = _texts(table, column)
+def read_labels(table: Columns, column: int, bags: Array, ids: Sequence[str]) -> Array | None:
+    """Read each distinct cell as a number, a boolean or text. Return None if all are missing."""
+    texts = _texts(table, column)[1]
     keys = [label_key(text) for text in texts]
     if all(map(_MISSING.fullmatch, keys)):
         return None
-    _refuse_missing(table, column, "label", row_ids)
+    _refuse_missing(table, column, "label", bags, ids)
     if (numbers := _as_numbers(table, column, keys)) is not None:
-        return numbers[codes]
+        return numbers
     if set(keys) <= {"true", "false"}:
-        return (np.array(keys) == "true")[codes]
+        return np.array(keys) == "true"
     if (code := _first_list(keys)) is not None:
         raise ValueError(
             f"{table.where_is(column, texts[code])}: {quote(texts[code])} seems to list several "
@@ -137,12 +145,12 @@ def read_labels(table: Columns, column: int, row_ids: Array) -> Array | None:
 
 def is_flag(table: Columns, column: int) -> bool:
     """Tell whether a column holds only 0 and 1, or words for them."""
-    return all(id_key(text) in _FLAGS for text in table.distinct(column)[1])
+    return set(id_keys(table.distinct(column)[1])) <= set(_FLAGS)
 
 
 def as_flags(labels: Array) -> Array:
     """Turn words such as yes and no into 1 and 0, if all the labels are such words."""
-    flags = [_FLAGS.get(id_key(str(label))) for label in labels]
+    flags = [_FLAGS.get(key) for key in id_keys(labels.astype(str).tolist())]
     return labels if None in flags else np.array(flags)
 
 
@@ -150,7 +158,7 @@ def labelled_rows(table: Columns, columns: Sequence[int]) -> Array:
     """Return a mask of the rows that have a value in each of the columns."""
     filled = np.ones(len(table.lines), bool)
     for codes, texts in map(table.distinct, columns):
-        filled &= np.array([not _MISSING.fullmatch(label_key(text)) for text in texts])[codes]
+        filled &= np.array([not _MISSING.fullmatch(key) for key in id_keys(texts)])[codes]
     return filled
 
 
@@ -211,31 +219,30 @@ def _as_numbers(table: Columns, column: int, keys: list[str]) -> Array | None:
 
 
 def _one_spelling(table: Columns, column: int) -> Array:
-    """Return the text of each row, in the commonest of the spellings that have its key."""
+    """Return each distinct cell in the commonest of the spellings that have its key."""
     codes, texts = _texts(table, column)
-    counts, keys = np.bincount(codes), [*map(id_key, texts)]
-    spelling: dict[str, str] = {}
-    for code in sorted(range(len(texts)), key=lambda code: (-counts[code], texts[code])):
-        spelling.setdefault(keys[code], _WHOLE.sub(r"\1", texts[code]))
-    return np.array([spelling[key] for key in keys])[codes]
+    keys, rarest_first = id_keys(texts), np.lexsort((texts, -np.bincount(codes)))[::-1]
+    spelling = {keys[code]: texts[code] for code in rarest_first.tolist()}
+    return np.array([_whole(spelling[key]) for key in keys])
 
 
-def _refuse_missing(table: Columns, column: int, role: str, row_ids: Array) -> None:
+def _refuse_missing(
+    table: Columns, column: int, role: str, bags: Array, ids: Sequence[str]
+) -> None:
     if (missing := ~labelled_rows(table, [column])).any():
         raise ValueError(
             f"{table.where(missing.argmax())}: the {role}, in the {table.title(column)}, "
-            f"is missing for {listing(list(pd.unique(row_ids[missing])))}"
+            f"is missing for {listing([ids[bag] for bag in pd.unique(bags[missing])])}"
             + (f"; {HOW_TO_SKIP}" if role == "label" else "")
         )
 
 
 def _texts(table: Columns, column: int) -> tuple[Array, list[str]]:
     codes, texts = table.distinct(column)
-    if max(map(len, texts)) > _LONGEST_NAME or _CONTROL.search("".join(texts)):
-        text = next(x for x in texts if len(x) > _LONGEST_NAME or _CONTROL.search(x))
-        raise ValueError(
-            f"{table.where_is(column, text)}: the {table.title(column)} "
-            f"holds {quote(text)}; ids and labels have at most {_LONGEST_NAME:,} characters and no "
-            "control character"
-        )
+    if max(map(len, texts)) > _LONGEST_NAME or not "".join(texts).isprintable():
+        for text in (x for x in texts if len(x) > _LONGEST_NAME or _CONTROL.search(x)):
+            raise ValueError(
+                f"{table.where_is(column, text)}: the {table.title(column)} holds {quote(text)}; "
+                f"ids and labels have at most {_LONGEST_NAME:,} characters and no control character"
+            )
     return codes, texts

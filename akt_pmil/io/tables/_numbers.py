@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 
@@ -20,14 +21,18 @@ def find_marks(cells: Iterable[str]) -> tuple[str, str]:
 
     A comma or a point gets another role only if some cell can be read in no other way.
     """
-    clear = [cell for cell in cells if not _AMBIGUOUS.fullmatch(cell)]
+    marked = (cell for cell in cells if "," in cell or cell.count(".") > 1)
+    clear = [cell for cell in marked if not _AMBIGUOUS.fullmatch(cell)]
     with_comma = re.compile(rf"[-+−]?\d*,\d+([eE][-+]?\d+)?|{_LEADING}([{_SPACES}.]\d{{3}})+,\d+")
     decimal, other = (",", ".") if any(map(with_comma.fullmatch, clear)) else (".", ",")
     return decimal, _SPACES + other * any(map(_grouped(decimal, other).fullmatch, clear))
 
 
-def read_numbers(cells: Iterable[str], decimal: str, thousands: str) -> Array:
+def read_numbers(cells: list[str], decimal: str, thousands: str) -> Array:
     """Return the number in each cell, or NaN."""
+    if decimal == "." and "_" not in "".join(cells):
+        with suppress(ValueError):
+            return np.array(cells, dtype=float)
     grouped, ungroup = _grouped(decimal, thousands), str.maketrans("", "", thousands)
     marks = str.maketrans(",.", ".?") if decimal == "," else {}
     signed = (_NEGATIVE.sub(r"-\1\2", cell.translate(_ASCII)) for cell in cells)

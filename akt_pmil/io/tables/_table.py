@@ -50,6 +50,7 @@ class Table(NamedTuple):
     rows: Iterator[Row]
     separator: str = ","
     n_head: int = HEAD_ROWS
+    clean: Callable[[str], str] | None = None
 
 
 def quote(text: str) -> str:
@@ -97,11 +98,11 @@ def open_bytes(path: PathLike) -> IO[bytes]:
 
 
 @contextmanager
-def open_text(path: PathLike) -> Iterator[TextIO]:
-    """Open a UTF-8 file, compressed or not."""
+def open_text(path: PathLike, clean: Callable[[str], str] | None = None) -> Iterator[TextIO]:
+    """Open a UTF-8 file, compressed or not, passing each line through ``clean``."""
     try:
         with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig") as file:
-            yield file
+            yield io.StringIO("".join(map(clean, file))) if clean else file
     except UnicodeDecodeError:
         raise ValueError(
             f"{path} is not UTF-8 text, nor another format that is read: if it is a table, save "
@@ -132,13 +133,15 @@ def read_head(lines: Iterator[str]) -> list[str]:
     return head
 
 
-def read_table(path: PathLike, is_header: IsHeader, clean: Callable[[str], str] = str) -> Table:
+def read_table(
+    path: PathLike, is_header: IsHeader, clean: Callable[[str], str] | None = None
+) -> Table:
     """Open a delimited table, passing each line through ``clean``.
 
     The header is the first row for which ``is_header`` accepts the :func:`name_key` of the cells;
     rows above it are titles, and are dropped. With no such row, every filled row is returned.
     """
-    lines = map(clean, read_lines(path))
+    lines = map(clean or str, read_lines(path))
     head = read_head(lines)
     if head and re.fullmatch(r"sep=.\s*", head[0]):  # Excel's hint of the separator
         head[0] = "\n"
@@ -146,7 +149,7 @@ def read_table(path: PathLike, is_header: IsHeader, clean: Callable[[str], str] 
     # Titles are blanked, not parsed: a quotation mark in one must not swallow the table.
     titles = max(header_line - 1, 0)
     rows = _rows(chain(["\n"] * titles, head[titles:], lines), separator, path)
-    return Table(next(rows) if header_line else None, rows, separator, len(head))
+    return Table(next(rows) if header_line else None, rows, separator, len(head), clean)
 
 
 def make_row(line: int, record: Iterable[str]) -> Row:

@@ -1,10 +1,10 @@
 """Tables in text files, workbooks and Parquet files, with their titles and headers."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, starmap, zip_longest
 from pathlib import Path
 from unicodedata import normalize
 from warnings import catch_warnings
@@ -19,9 +19,9 @@ from akt_pmil.io.tables._columns import ColumnOptions, Columns
 from akt_pmil.io.tables._header import IsHeader, name_key
 from akt_pmil.io.tables._ids import BagFinder
 from akt_pmil.io.tables._labels import HOW_TO_LIST
-from akt_pmil.io.tables._numbers import as_number, find_marks, is_number
+from akt_pmil.io.tables._numbers import as_number, is_number
 from akt_pmil.io.tables._parse import parse_table
-from akt_pmil.io.tables._table import EmptyFileError, Row, Table, format_of, quote, warn
+from akt_pmil.io.tables._table import EmptyFileError, Table, format_of, quote, warn
 
 PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm")
 _C45 = (".data", ".test")
@@ -115,7 +115,7 @@ def _read(
     if (suffix := format_of(path)) in WORKBOOKS:
         table = _read_workbook(path, is_header)
     else:
-        table = _table.read_table(path, is_header, _c45_line if suffix in _C45 else str)
+        table = _table.read_table(path, is_header, _c45_line if suffix in _C45 else None)
     if not (head := list(islice(table.rows, table.n_head))):
         raise EmptyFileError(f"{path} has no rows of data")
     width, header = _header.usual_width([row.cells for row in head]), table.header
@@ -124,28 +124,33 @@ def _read(
         header, head = None if index is None else head[index], head[start:]
     titles = _header.expand_caption(header.cells, width) if header else None
     width = len(titles or ()) or width
-    if choice and head and len(head[0].cells) == width and suffix not in (*WORKBOOKS, *_C45):
-        first = Columns.from_rows(str(path), titles, head[:1], width)
-        decimal, _ = find_marks(cell for row in head for cell in row.cells if "," in cell)
-        if parsed := parse_table(first, table.separator, decimal, choice):
-            return parsed
-    rows = _collect(path, titles, chain(head, table.rows), width, bool(choice), advice)
-    return Columns.from_rows(str(path), titles, rows, width)
-
-
-def _collect(
-    path: Path, titles: list[str] | None, rows: Iterator[Row], width: int, strict: bool, advice: str
-) -> Iterator[Row]:
-    """Pad the rows to one width. If ``strict``, a row of a single cell is a stray remark."""
-    for line, cells in rows:
-        if titles and _header.expand_caption(cells, width) == titles:
-            continue  # Joined files repeat their header.
-        if len(cells) > width or (strict and len(cells) == 1 < width):
-            raise ValueError(
-                f"{path}, line {line}: expected {width} values but found {len(cells)}, "
-                f"starting with {quote(cells[0])}{advice}"
-            )
-        yield Row(line, cells + [""] * (width - len(cells)))
+    if suffix in WORKBOOKS:
+        columns = Columns.from_rows(str(path), titles, chain(head, table.rows), width)
+    else:
+        first = Columns.from_rows(str(path), titles, head, width)
+        columns = parse_table(table, first, None if suffix in _C45 else choice)
+    filled = np.array(
+        [
+            ~(columns.holds(i, "") if cells.dtype == object else np.isnan(cells))
+            for i, cells in enumerate(columns.values)
+        ]
+    )
+    is_data = filled.any(axis=0)
+    if header and all(cells.dtype == object for cells in columns.values):
+        pairs = zip_longest(range(columns.width), header.cells[: columns.width], fillvalue="")
+        is_data &= ~np.all([*starmap(columns.holds, pairs)], axis=0)  # Joined files repeat it.
+    is_remark = ~filled[1:].any(axis=0) & bool(choice and width > 1)
+    if (faulty := is_data & (is_remark | filled[width:].any(axis=0))).any():
+        row = faulty.argmax()
+        raise ValueError(
+            f"{columns.where(row)}: expected {width} values but found "
+            f"{np.flatnonzero(filled[:, row])[-1] + 1}, starting with "
+            f"{quote(columns.texts(0)[row])}{advice}"
+        )
+    if not is_data.any():
+        raise EmptyFileError(f"{path} has no rows of data")
+    del columns.values[width:]
+    return columns if is_data.all() else columns.take(is_data)
 
 
 def _names_bags(keys: list[str], choice: ColumnOptions) -> bool:
@@ -206,9 +211,8 @@ def _c45_line(line: str) -> str:
     if not re.search(r"\\[,|]", line):
         return line
     values = re.findall(r"(?:[^,\\\n]|\\.)+", line)
-    return ",".join(
-        '"' + re.sub(r"\\(.)", r"\1", value).replace('"', '""') + '"' for value in values
-    )
+    unescaped = (re.sub(r"\\(.)", r"\1", value).replace('"', '""') for value in values)
+    return '"' + '","'.join(unescaped) + '"\n'
 
 
 def _c45_attributes(path: Path) -> dict[str, str]:
