@@ -77,9 +77,16 @@ def bag_means(bags: Bags) -> Matrix:
     return sparse.csr_array((shares, np.arange(len(shares)), bags.offsets)) @ bags.X
 
 
+def reduce_bags(function: Callable[[Array], Array], bags: Bags) -> Array:
+    """Apply a function of (n_bags, size, n_features) to each bag, or to all if of one size."""
+    if np.ptp(bags.sizes) == 0:
+        return function(bags.X.reshape(len(bags), bags.sizes[0], -1))
+    return np.concatenate([function(bag[None]) for bag in bags])
+
+
 def bag_maxima(bags: Bags) -> Array:
-    """Return ``bags.max(bags.X)``. For a wide matrix, a loop is quicker than ``reduceat``."""
-    return bags.X if len(bags) == bags.X.shape[0] else np.array([bag.max(axis=0) for bag in bags])
+    """Return ``bags.max(bags.X)``, which is slow for a wide matrix."""
+    return reduce_bags(lambda part: part.max(axis=1), bags)
 
 
 def largest_size(sizes: Array, n_instances: int) -> int:

@@ -27,21 +27,40 @@ from akt_pmil._sklearn import check_parameters
 from akt_pmil._system import few_threads
 from akt_pmil.auto._blend import fit_blend
 from akt_pmil.auto._blocks import Matrix
-from akt_pmil.auto._training import FittedViews, Training
+from akt_pmil.auto._training import Training
 from akt_pmil.auto.views import DEFAULT_FAMILIES, FAMILIES, fit_views, heat_map_trees
 from akt_pmil.bags import Array, check_bag_list, check_instances
-
-Fit = tuple[Training, list[tuple[str, FittedViews]]]  # every view, even those without a weight
 
 
 @param.estimator_class
 class _AutoEstimator(BaseEstimator):
-    """The code that the classifier and the regressor share. They differ only in their targets."""
+    """The code that the classifier and the regressor share. Each defines ``_targets``.
+
+    That method checks y, and returns ``Training.Y`` and the attributes that describe it.
+    """
 
     views: Annotated[Collection[str] | str | None, str, list, tuple, None] = None
     random_state: param.Seed = 0
 
     _scales_features = True
+    __metadata_request__fit: ClassVar = {"bags": UNUSED}
+
+    def fit(self, bags: Any, y: Any, groups: Any = None) -> Self:
+        """Learn from bags and their labels or targets.
+
+        Parameters
+        ----------
+        bags : sequence of array-like or sparse matrix of shape (n_instances, n_features)
+            The training bags, which may differ in size.
+        y : array-like of shape (n_bags,) or (n_bags, n_targets)
+            Class labels, or 0/1 for several labels. For the regressor, the numbers to predict.
+        groups : array-like of shape (n_bags,), optional
+            The patient, scaffold or site of each bag. A group is held out as a whole, so that a
+            view gains no weight by recognising it. If labels are correlated within groups, the
+            bags of a large group count less in the views and their weights.
+        """
+        self._fit_views(bags, y, groups)
+        return self
 
     def score_instances(self, X: Any) -> Array:
         """Score single instances, for a ranking or a heat map.
@@ -70,26 +89,33 @@ class _AutoEstimator(BaseEstimator):
             X = check_instances(X, self.n_features_in_)
         return _squeeze(self._blend_.score_instances(X))
 
-    def _fit_targets(self, given: Any, bags: list[Matrix], Y: Array, groups: Any) -> Fit:
+    def _fit_views(self, given: Any, y: Any, groups: Any) -> tuple[Training, list[Any]]:
+        """Fit, and return every view with its family, even those without a weight."""
+        check_parameters(self)
+        named = [self.views] if isinstance(self.views, str) else self.views
+        families = DEFAULT_FAMILIES if named is None else named
+        if not families or any(family not in FAMILIES for family in families):
+            raise ValueError(f"views must name some of {', '.join(FAMILIES)}, not {self.views!r}")
+        given = as_sequence(given)
+        bags = check_bag_list(given)
+        Y, state = self._targets(bags, y)  # type: ignore[attr-defined]
         codes = np.arange(len(bags)) if groups is None else check_groups(groups, len(bags))
         if codes.max() == 0:
             raise ValueError("the views are judged on held-out groups, so two or more are needed")
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         data = Training(bags, Y, codes, isinstance(self, RegressorMixin), seed)
         with few_threads(len(bags), 1):  # the products are many and small, even for big bags
-            views = list(fit_views(data, self._families()))
+            views = list(fit_views(data, families))
             trees = heat_map_trees(data, dict(views))
             self._blend_, self.view_weights_ = fit_blend(data, [view for _, view in views], trees)
-        self.n_features_in_ = bags[0].shape[1]
+        vars(self).update(state, n_features_in_=bags[0].shape[1])
         record_feature_names(self, given)
+        if not (data.is_regression or np.ptp(data.summary, axis=0).any() or np.ptp(data.sizes)):
+            warnings.warn(
+                "AutoMIL gives every training bag the same class: their features do not differ",
+                stacklevel=3,
+            )
         return data, views
-
-    def _families(self) -> Collection[str]:
-        named = [self.views] if isinstance(self.views, str) else self.views
-        families = DEFAULT_FAMILIES if named is None else named
-        if not families or any(family not in FAMILIES for family in families):
-            raise ValueError(f"views must name some of {', '.join(FAMILIES)}, not {self.views!r}")
-        return families
 
     def _scores(self, bags: Any) -> Array:
         check_is_fitted(self)
@@ -117,6 +143,7 @@ class AutoMIL(_AutoEstimator, BagClassifier):
 
     .. math:: \log \frac{P(y = 1)}{P(y = 0)} = a \sum_v w_v f_v(B) + b.
 
+    ``decision_function`` gives these log-odds, of ``classes_[1]`` or of each against the rest.
     The time is linear in the instances, and the bags are read in blocks, never copied whole.
     Data with over 90% zeros is kept sparse, and only its 50,000 commonest features are used.
 
@@ -152,61 +179,15 @@ class AutoMIL(_AutoEstimator, BagClassifier):
     positive: Any = None
 
     _stored: ClassVar = ["view_weights_", "_blend_"]
-    __metadata_request__fit: ClassVar = {"bags": UNUSED}
-    __metadata_request__decision_function: ClassVar = {"bags": UNUSED}
     __metadata_request__predict_proba: ClassVar = {"bags": UNUSED}
 
-    def fit(self, bags: Any, y: Any, groups: Any = None) -> Self:
-        """Learn from labelled bags.
-
-        Parameters
-        ----------
-        bags : sequence of array-like or sparse matrix of shape (n_instances, n_features)
-            The training bags, which may differ in size.
-        y : array-like of shape (n_bags,) or (n_bags, n_labels)
-            Class labels, or 0/1 for several labels.
-        groups : array-like of shape (n_bags,), optional
-            The patient, scaffold or site of each bag. A group is held out as a whole, so that a
-            view gains no weight by recognising it. If labels are correlated within groups, the
-            bags of a large group count less in the views and their weights.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        self._fit_views(bags, y, groups)
-        return self
-
-    def _fit_views(self, bags: Any, y: Any, groups: Any) -> Fit:
-        check_parameters(self)
-        bags = as_sequence(bags)
-        checked = check_bag_list(bags)
-        labels = check_labels(y, len(checked))
-        classes, signs, positive = pose_problems(checked, labels, self.positive)
-        data, views = self._fit_targets(bags, checked, (signs.T > 0).astype(float), groups)
-        if not np.ptp(data.summary, axis=0).any() and not np.ptp(data.sizes):
-            warnings.warn(
-                "AutoMIL gives every training bag the same class: their features do not differ",
-                stacklevel=3,
-            )
-        self.classes_, self.positive_class_ = classes, positive
-        self.multilabel_ = labels.ndim == 2
-        return data, views
+    def _targets(self, bags: list[Matrix], y: Any) -> tuple[Array, dict[str, Any]]:
+        labels = check_labels(y, len(bags))
+        classes, signs, positive = pose_problems(bags, labels, self.positive)
+        state = {"classes_": classes, "positive_class_": positive, "multilabel_": labels.ndim == 2}
+        return (signs.T > 0).astype(float), state
 
     def decision_function(self, bags: Any) -> Array:
-        """Give the log-odds of ``classes_[1]``, or of each class against the rest.
-
-        Parameters
-        ----------
-        bags : sequence of array-like or sparse matrix of shape (n_instances, n_features)
-            The bags to score.
-
-        Returns
-        -------
-        ndarray of shape (n_bags,) or (n_bags, n_classes)
-            One column for each class or label, unless the problem is binary.
-        """
         return _squeeze(self._scores(bags)) * positive_sign(self)
 
     def predict_proba(self, bags: Any) -> Array:
@@ -253,70 +234,34 @@ class AutoMILRegressor(RegressorMixin, _AutoEstimator):
     """
 
     _stored: ClassVar = ["view_weights_", "_blend_", "_mean_", "_scale_"]
-    __metadata_request__fit: ClassVar = {"bags": UNUSED}
     __metadata_request__predict: ClassVar = {"bags": UNUSED}
 
-    def fit(self, bags: Any, y: Any, groups: Any = None) -> Self:
-        """Learn from bags and their targets.
-
-        Parameters
-        ----------
-        bags : sequence of array-like or sparse matrix of shape (n_instances, n_features)
-            The training bags, which may differ in size.
-        y : array-like of shape (n_bags,) or (n_bags, n_targets)
-            The numbers to predict.
-        groups : array-like of shape (n_bags,), optional
-            The patient, scaffold or site of each bag. A group is held out as a whole.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        self._fit_views(bags, y, groups)
-        return self
-
-    def _fit_views(self, bags: Any, y: Any, groups: Any) -> Fit:
-        check_parameters(self)
-        bags = as_sequence(bags)
-        checked = check_bag_list(bags)
-        Y = _check_targets(y, len(checked))
+    def _targets(self, bags: list[Matrix], y: Any) -> tuple[Array, dict[str, Any]]:
+        if y is None:
+            raise ValueError("fit needs the bags' targets, but y is None")
+        try:
+            Y = np.asarray(y, dtype=float)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"y must hold numbers ({error}); for classes, use AutoMIL") from None
+        if Y.ndim not in (1, 2) or len(Y) != len(bags) or Y.size == 0:
+            raise ValueError(f"there are {len(bags)} bags, but y has shape {Y.shape}")
+        if len(bags) == 1:
+            raise ValueError("a regression needs two or more bags")
+        if len(wrong := np.argwhere(~(np.abs(Y) < 1e100))):
+            raise ValueError(f"the target of bag {wrong[0, 0]} is NaN, infinite or beyond 1e100")
+        Y = Y.reshape(len(bags), -1)
         mean, scale = Y.mean(axis=0), Y.std(axis=0)
-        fit = self._fit_targets(bags, checked, (Y - mean) / np.where(scale > 0, scale, 1), groups)
-        self._mean_, self._scale_ = mean, scale
-        return fit
+        return (Y - mean) / np.where(scale > 0, scale, 1), {"_mean_": mean, "_scale_": scale}
 
     def predict(self, bags: Any) -> Array:
-        """Predict each bag's target.
+        """Predict each bag's target, or a row of them if there are several.
 
         Parameters
         ----------
         bags : sequence of array-like or sparse matrix of shape (n_instances, n_features)
             The bags.
-
-        Returns
-        -------
-        ndarray of shape (n_bags,) or (n_bags, n_targets)
-            The predictions.
         """
         return _squeeze(self._scores(bags) * self._scale_ + self._mean_)
-
-
-def _check_targets(y: Any, n_bags: int) -> Array:
-    """Return a column for each target."""
-    if y is None:
-        raise ValueError("fit needs the bags' targets, but y is None")
-    try:
-        Y = np.asarray(y, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"y must hold numbers ({error}); for classes, use AutoMIL") from None
-    if Y.ndim not in (1, 2) or len(Y) != n_bags or Y.size == 0:
-        raise ValueError(f"there are {n_bags} bags, but y has shape {Y.shape}")
-    if n_bags == 1:
-        raise ValueError("a regression needs two or more bags")
-    if len(wrong := np.argwhere(~(np.abs(Y) < 1e100))):
-        raise ValueError(f"the target of bag {wrong[0, 0]} is NaN, infinite or beyond 1e100")
-    return Y.reshape(n_bags, -1)
 
 
 def _squeeze(scores: Array) -> Array:

@@ -6,9 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from akt_pmil._system import compiled
-from akt_pmil.auto._blocks import BagList, Matrix, dense, map_bags
-from akt_pmil.bags import Array
+from akt_pmil.auto._blocks import BagList, Matrix, dense, map_bags, reduce_bags
+from akt_pmil.bags import Array, slices
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,32 +72,18 @@ class Scaling:
 
 def summarise(bags: BagList, columns: Columns) -> Array:
     """Return each feature's minimum, maximum, mean and deviation, as (n_bags, 4, n_features)."""
-    summaries = []
-    for part in map_bags(columns, bags):
-        X = dense(part.X)
-        summaries.append(np.empty((len(part), 4, X.shape[1]), X.dtype))
-        _summarise(summaries[-1], X, part.offsets, *np.empty((2, X.shape[1])))
-    return np.concatenate(summaries)
+    parts = map_bags(lambda X: dense(columns(X)), bags)
+    return np.concatenate([reduce_bags(_summarise, part) for part in parts])
 
 
-@compiled()
-def _summarise(summary: Array, X: Array, offsets: Array, total: Array, squares: Array) -> None:
-    """Fill in ``summary``; ``total`` and ``squares`` are work space."""
-    for bag in range(len(summary)):
-        # Sums about the first instance lose no digits to a large offset.
-        first, size = X[offsets[bag]], offsets[bag + 1] - offsets[bag]
-        low, high = summary[bag, 0], summary[bag, 1]
-        for column in range(len(first)):
-            low[column] = high[column] = first[column]
-            total[column] = squares[column] = 0
-        for row in range(offsets[bag] + 1, offsets[bag + 1]):
-            for column in range(len(first)):
-                value = X[row, column]
-                low[column], high[column] = min(low[column], value), max(high[column], value)
-                step = np.float64(value) - first[column]
-                total[column] += step
-                squares[column] += step * step
-        for column in range(len(first)):
-            shift = total[column] / size
-            summary[bag, 2, column] = first[column] + shift
-            summary[bag, 3, column] = np.sqrt(max(squares[column] / size - shift**2, 0.0))
+def _summarise(bags: Array) -> Array:
+    # Sums about the first instance lose no digits to a large offset.
+    first, size = bags[:, :1].astype(float), bags.shape[1]
+    total, squares = np.zeros((2, len(bags), bags.shape[2]))
+    for rows in slices(size, 128):  # so that the float64 steps stay in the processor's cache
+        steps = bags[:, rows] - first
+        total += steps.sum(axis=1)
+        squares += np.einsum("bij,bij->bj", steps, steps)
+    shift = total / size
+    mean, deviation = first[:, 0] + shift, np.sqrt((squares / size - shift**2).clip(0))
+    return np.stack([bags.min(axis=1), bags.max(axis=1), mean, deviation], axis=1, dtype=bags.dtype)

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from akt_pmil import AutoMIL, AutoMILRegressor
-from akt_pmil.auto._heat_map import _signs
+from akt_pmil.auto._blend import _signs
 from akt_pmil.datasets import DataNotAvailable, load_birds
 from akt_pmil.metrics import auc
 

@@ -12,7 +12,7 @@ from akt_pmil.auto._blocks import largest_size, map_all, subsample
 from akt_pmil.auto._scaling import Columns, summarise
 from akt_pmil.auto._training import Training
 from akt_pmil.auto.views import Inputs
-from akt_pmil.auto.views._bag_pairs import compare_bags
+from akt_pmil.auto.views._distances import compare_bags
 from akt_pmil.auto.views._forest import fit_forest
 from akt_pmil.auto.views._log_mean_exp import LogMeanExp, fit_log_mean_exp
 from akt_pmil.datasets import make_bags, make_slides
@@ -30,20 +30,21 @@ def inputs(bags):
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_comparisons_and_summaries(container):
-    bags = list(map(container, BAGS))
-    distances = [[cdist(a, b) for b in BAGS] for a in BAGS]
+@pytest.mark.parametrize("size", [None, 1, 2])  # bags of one, and of one size, have shortcuts
+def test_comparisons_and_summaries(container, size):
+    given = BAGS if size is None else [bag[:size] for bag in BAGS[1:]]
+    bags = list(map(container, given))
+    distances = [[cdist(a, b) for b in given] for a in given]
     statements = [
         lambda d: d.min(axis=1).mean(),
         lambda d: d.min(axis=0).mean(),
-        lambda d: np.exp(-(d**2) / 4).sum(),
         lambda d: np.exp(-(d**2)).sum(),
     ]
     expected = [[list(map(statement, row)) for row in distances] for statement in statements]
     packed = pack(bags)
     for others in (packed, pack(bags)):
         np.testing.assert_allclose(compare_bags(packed, others), expected, atol=1e-9)
-    expected = [[f(bag, axis=0) for f in (np.min, np.max, np.mean, np.std)] for bag in BAGS]
+    expected = [[f(bag, axis=0) for f in (np.min, np.max, np.mean, np.std)] for bag in given]
     columns = Columns(3, np.arange(3), sparse.issparse(bags[0]), False)
     np.testing.assert_allclose(summarise(bags, columns), expected, atol=1e-12)
 

@@ -4,12 +4,9 @@ from collections.abc import Collection, Iterator
 
 from akt_pmil.auto._training import FittedViews, Training
 from akt_pmil.auto.views._distances import fit_distances
-from akt_pmil.auto.views._instance_trees import fit_instance_trees
-from akt_pmil.auto.views._landmarks import find_landmarks, fit_landmarks
+from akt_pmil.auto.views._landmarks import find_landmarks, fit_landmarks, fit_prototypes
 from akt_pmil.auto.views._log_mean_exp import LogMeanExp
-from akt_pmil.auto.views._pooled import fit_pooled
-from akt_pmil.auto.views._prototypes import fit_prototypes
-from akt_pmil.auto.views._rarity import fit_rarity
+from akt_pmil.auto.views._pooled import fit_instance_trees, fit_pooled, fit_rarity
 from akt_pmil.auto.views._screening import Screening
 from akt_pmil.auto.views._witness import Inputs, fit_witness
 
@@ -46,10 +43,8 @@ def fit_views(data: Training, families: Collection[str]) -> Iterator[tuple[str, 
     if "witness" in families:
         sharpness, penalties = _WITNESS_IN_REGRESSION if data.is_regression else _WITNESS
         pooling = LogMeanExp(sharpness, is_relative=False, is_regression=data.is_regression)
-        yield (
-            "witness",
-            fit_witness(data, "witness", Inputs.scaled(data, scaling), pooling, penalties),
-        )
+        inputs = Inputs.scaled(data, scaling)
+        yield "witness", fit_witness(data, "witness", inputs, pooling, penalties)
         mean_memberships = table[:, : len(landmarks.points)] ** 2  # the table has their roots
         on_landmarks = Inputs(landmarks, list(screening.projected), mean_memberships)
         for name, inputs, (sharpness, penalties) in [

@@ -120,27 +120,29 @@ def _grow(
     np.random.seed(seed)  # noqa: NPY002  this is Numba's generator, not NumPy's
     start, stop, n_pending, root_mean = 0, len(rows), 0, 0.0
     for node in range(len(value)):
-        own, weight, total, is_pure = rows[start:stop], 0.0, 0.0, True
-        for row in own:
+        weight, total, is_pure = 0.0, 0.0, True
+        for position in range(start, stop):
+            row = rows[position]
             weight, total = weight + weights[row], total + weights[row] * y[row]
-            is_pure &= y[row] == y[own[0]]
+            is_pure &= y[row] == y[rows[start]]
         root_mean = total / weight if node == 0 else root_mean
         feature[node], right[node], value[node] = 0, -1, total / weight - root_mean
 
         # Draw features and thresholds at random, and keep the split with the least squared error.
         best, n_valid = -1.0, 0
         for _ in range(0 if is_pure else _MOST_DRAWS * n_tried):
-            index = np.random.randint(len(columns))  # noqa: NPY002
-            column, low, high = columns[index], np.inf, -np.inf
-            for row in own:
-                low, high = min(low, column[row]), max(high, column[row])
+            index, low, high = np.random.randint(0, len(columns)), np.inf, -np.inf  # noqa: NPY002
+            for position in range(start, stop):
+                x = np.float64(columns[index, rows[position]])
+                low, high = min(low, x), max(high, x)
             threshold = low + np.random.random() * (high - low)  # noqa: NPY002
             n_left, left_weight, left_total = 0, 0.0, 0.0
-            for row in own:
-                is_left = column[row] <= threshold
+            for position in range(start, stop):
+                row = rows[position]
+                is_left = columns[index, row] <= threshold
                 n_left, left_weight = n_left + is_left, left_weight + is_left * weights[row]
                 left_total += is_left * weights[row] * y[row]
-            if high - low < 1e-6 or min(n_left, len(own) - n_left) < leaf_size:
+            if high - low < 1e-6 or min(n_left, stop - start - n_left) < leaf_size:
                 continue
             gain = left_total**2 / left_weight + (total - left_total) ** 2 / (weight - left_weight)
             if gain > best * (1 + 1e-12):
@@ -183,8 +185,8 @@ def _add_leaves(
     votes: Array,
     groups: Array,
 ) -> None:
-    for tree in range(len(roots)):
-        for row in range(len(X)):
+    for row in range(len(X)):
+        for tree in range(len(roots)):
             if votes[tree, groups[row]]:
                 node = roots[tree]
                 while right[node] >= 0:

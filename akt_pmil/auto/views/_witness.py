@@ -9,17 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from akt_pmil.auto._blocks import (
-    BagList,
-    Matrix,
-    bag_means,
-    map_all,
-    map_bags,
-    map_rows,
-    sizes_of,
-    stack,
-    top_rows,
-)
+from akt_pmil.auto._blocks import BagList, Matrix, bag_means, map_all, map_bags, stack, top_rows
 from akt_pmil.auto._scaling import Scaling
 from akt_pmil.auto._training import FittedViews, Training
 from akt_pmil.auto.views._landmarks import Landmarks
@@ -73,15 +63,19 @@ class Inputs:
         self.features, self.bags, self.means = features, bags, means
         # For landmarks, the bags are given as their principal components.
         self.transform = features.memberships if isinstance(features, Landmarks) else features
-        sizes = sizes_of(bags)
-        self.layout = Bags.from_sizes(np.empty((sizes.sum(), 0)), sizes)
+        sizes = [bag.shape[0] for bag in bags]
+        self.layout = Bags.from_sizes(np.empty((sum(sizes), 0)), sizes)
         self.owners = self.layout.spread(np.arange(len(bags)))
 
     @classmethod
     def scaled(cls, data: Training, scaling: Scaling) -> "Inputs":
         if not data.is_sparse:  # the scaling is then linear
             return cls(scaling, data.bags, scaling(data.summary[:, 2]))
-        return cls(scaling, data.bags, stack(list(map(bag_means, map_bags(scaling, data.bags)))))
+        return cls(
+            scaling,
+            data.bags,
+            stack(list(map(bag_means, map_bags(scaling, data.bags)))),
+        )
 
     def scores(self, coef: Array) -> Array:
         """Return every instance's score under each model; ``coef`` has a row for each feature."""
@@ -103,7 +97,7 @@ class Inputs:
         )
         instances = stack([bag[own] for bag, own in zip(self.bags, kept, strict=True)])
         order = np.argsort(np.append(owners, np.arange(len(sizes))), kind="stable")
-        X = stack([map_rows(self.transform, instances), self.means])[order]
+        X = stack([map_all(self.transform, [instances]).X, self.means])[order]
         listed = Bags.from_sizes(X, kept.sizes + 1)
         counts = np.vstack([is_listed[rows], np.zeros((len(sizes), is_listed.shape[1]))])[order]
         counts[listed.offsets[1:] - 1] = sizes[:, None] - listed.sum(counts)
@@ -159,8 +153,8 @@ def fit_witness(
     mean_target = mean_target.reshape(intercept.shape)
     views = WitnessViews(inputs.features, pooling, coef, intercept, mean_target)
     scores, offsets = inputs.scores(coef), inputs.layout.offsets
-    blocks = Bags(scores.reshape(n_instances, -1), offsets).blocks(4096)
-    held_out = _own_fold(np.concatenate([views.pool(part) for _, part in blocks]), folds)
+    parts = Bags(scores.reshape(n_instances, -1), offsets).blocks(4096)
+    held_out = _own_fold(np.concatenate([views.pool(part) for _, part in parts]), folds)
     instances = Bags(_SIGNS * _own_fold(scores, folds[inputs.owners]), offsets)
     return FittedViews(views, [name, f"{name}, reversed"], held_out, instances)
 

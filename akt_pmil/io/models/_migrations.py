@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
@@ -53,18 +54,40 @@ def _drop_unsafe_heat_map(stored: State) -> None:
         stored["_blend_"] = replace(stored["_blend_"], instance_terms=None)
 
 
+def _split_own_kernels(stored: State) -> None:
+    """Version 1 kept the wide set kernel too, which only the four ridges of release 0.1 need."""
+    wide, stored["own"] = stored["own"]
+    stored["own_wide"] = wide if len(stored["ridges"]) == 4 else None
+
+
+def _name_the_statistics(stored: State) -> None:
+    """Release 0.1 pooled for four models, and later releases for the first and third of them."""
+    statistics = [slice(2, 3), slice(2), slice(3), slice(4)]
+    stored["statistics"] = statistics if len(stored["models"]) == 4 else statistics[::2]
+
+
+def _list_landmark_models(stored: State) -> None:
+    """Release 0.1 also had a ridge, which read only the first half of the forest's table."""
+    stored["models"] = [stored.pop("forest")]
+    if ridge := stored.pop("ridge"):
+        stored["models"].insert(0, replace(ridge, coef=np.vstack([ridge.coef, 0 * ridge.coef])))
+
+
 _UPGRADES: dict[str, list[Callable[[State], object]]] = {
     "AKTMIL": [_add(_transformer_=None)],
     "AutoMIL": [_drop_unsafe_heat_map],
     "AutoMILRegressor": [_drop_unsafe_heat_map],
     "CCCL": [_name_the_learners],
+    "DistanceViews": [_split_own_kernels],
     "FewShotMIL": [_add(n_components_=None, transfer_params_=None)],
     "GMISVM": [_add(threshold_=0.0)],
+    "LandmarkViews": [_list_landmark_models],
     "MILCPB": [_add(threshold_=0.0)],
     "MILEAGE": [_count_iterations],
     "MITL": [_count_iterations],
     "MMMIL": [_add(n_iter_=None)],
     "PMILCPB": [lambda stored: stored.update(most_iterations(stored["stages_"]))],
+    "PooledViews": [_name_the_statistics],
     "PreparedSources": [_give_sources_their_gamma],
     "SetKernelSVM": [_add(n_components_=None)],
     "Source": [lambda stored: stored.pop("prototypes")],
