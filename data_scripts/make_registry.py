@@ -5,13 +5,13 @@ from pathlib import Path
 
 from _script import run
 
-from akt_pmil.datasets._fetch import sha256
-from akt_pmil.datasets._origins import ORIGINS, REGISTRY
+from akt_pmil.datasets._download import ORIGINS
+from akt_pmil.datasets._fetch import REGISTRY, sha256
 
 
 def main(mirror: Path) -> None:
     names = (path.relative_to(mirror).as_posix() for path in mirror.rglob("*") if path.is_file())
-    prefixes = tuple(origin.prefix for origin in ORIGINS)
+    prefixes = tuple(origin["prefix"] for origin in ORIGINS)
     known = sorted(name for name in names if name.startswith(prefixes))
     if missing := [start for start in prefixes if not any(n.startswith(start) for n in known)]:
         raise FileNotFoundError(f"{mirror} has no {missing[0]}*")

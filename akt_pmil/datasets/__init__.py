@@ -6,10 +6,10 @@ nothing is downloaded unless ``download=True``.
 """
 
 from akt_pmil.datasets._benchmarks import NEWSGROUPS, load_benchmark, load_birds, load_corel2000
+from akt_pmil.datasets._fetch import DataNotAvailable
 from akt_pmil.datasets._medical import TCGA, Repertoires, load_repertoires, load_tcga
 from akt_pmil.datasets._nuswide import NUSWide, NUSWidePhotos, load_nuswide, load_nuswide_photos
 from akt_pmil.datasets._nuswide_official import load_nuswide_official
-from akt_pmil.datasets._origins import DataNotAvailable
 from akt_pmil.datasets._search_results import (
     JudgedPhotos,
     RankedResults,

@@ -7,7 +7,12 @@ from functools import cache
 from pathlib import Path
 
 from akt_pmil._system import cache_folder
-from akt_pmil.datasets._origins import REGISTRY, DataNotAvailable
+
+REGISTRY = Path(__file__).with_name("registry.txt.gz")
+
+
+class DataNotAvailable(FileNotFoundError):
+    """A data set is in neither the cache nor a local mirror, and it was not downloaded."""
 
 
 @cache
@@ -24,14 +29,16 @@ def fetch(prefix: str | tuple[str, ...], download: bool, dataset: str | None = N
     """
     files, folder = checksums(prefix), cache_folder()
     dataset = dataset or next(iter(files)).split("/")[0]
-    wanted = _not_intact(folder, files)
-    if not wanted:
+    if not (wanted := _not_intact(folder, files)):
         return folder
     mirror = os.environ.get("AKT_PMIL_MIRROR")
     if download:
         from akt_pmil.datasets import _download
 
-        _download.download({name: files[name] for name in wanted}, folder, mirror)
+        try:
+            _download.download({name: files[name] for name in wanted}, folder, mirror)
+        except ConnectionError as error:
+            raise DataNotAvailable(error) from None
         return folder
     problem = f"{dataset} is not in the cache"
     if len(wanted) < len(files):
@@ -52,8 +59,4 @@ def sha256(path: Path) -> str:
 
 
 def _not_intact(folder: Path, files: dict[str, str]) -> list[str]:
-    return [
-        name
-        for name, checksum in files.items()
-        if not ((path := folder / name).is_file() and sha256(path) == checksum)
-    ]
+    return [x for x in files if not (folder / x).is_file() or sha256(folder / x) != files[x]]

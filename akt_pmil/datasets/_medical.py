@@ -37,6 +37,7 @@ class TCGA:
 def load_tcga(name: str, download: bool = False) -> TCGA:
     """Load slides of The Cancer Genome Atlas, with the features and folds of Chen et al. (2022).
 
+    The :class:`TCGA` holds the slides that have both features and one of the organ's subtypes.
     Their licence, Apache 2.0 with the Commons Clause, does not allow commercial use.
 
     Parameters
@@ -45,11 +46,6 @@ def load_tcga(name: str, download: bool = False) -> TCGA:
         The organ: breast (875 slides of two subtypes), lung (958 of two) or kidney (905 of three).
     download : bool, default=False
         Whether to download missing files (35 MB at most). If not, they raise DataNotAvailable.
-
-    Returns
-    -------
-    TCGA
-        The slides that have both features and one of those subtypes.
     """
     if (organ := name.lower()) not in _SUBTYPES:
         raise ValueError(f"unknown TCGA task {name!r}: choose from {', '.join(_SUBTYPES)}")
@@ -99,7 +95,7 @@ class Repertoires:
 
 
 def load_repertoires(name: str, download: bool = False) -> Repertoires:
-    """Load the immune repertoires of DeepLION (Xu et al. 2022).
+    """Load the immune :class:`Repertoires` of DeepLION (Xu et al. 2022), as sequences to encode.
 
     Parameters
     ----------
@@ -107,11 +103,6 @@ def load_repertoires(name: str, download: bool = False) -> Repertoires:
         Thyroid cancer (430 people) or lung cancer (444).
     download : bool, default=False
         Whether to download missing files (2 MB). If not, they raise DataNotAvailable.
-
-    Returns
-    -------
-    Repertoires
-        Sequences, which need an encoding before they are bags.
     """
     if name.lower() not in _CANCERS:
         raise ValueError(f"unknown repertoire task {name!r}: choose from {', '.join(_CANCERS)}")

@@ -57,28 +57,22 @@ class NUSWide:
         return tagged
 
     def __repr__(self) -> str:
-        return (
-            f"NUSWide({len(self.X_train)} training and {len(self.X_test)} test images, "
-            f"{self.X_train.shape[1]} features, {len(self.concepts)} concepts)"
-        )
+        images = f"{len(self.X_train)} training and {len(self.X_test)} test images"
+        return f"NUSWide({images}, {self.X_train.shape[1]} features, {len(self.concepts)} concepts)"
 
 
 def load_nuswide(download: bool = False) -> NUSWide:
     """Load all of NUS-WIDE, with 30 stand-in features (float32, not standardised).
 
-    The features are a public embedding that was trained with the tags and ground truth of 70% of
-    the images. They compare methods with each other, not with published scores; ``unseen_test``
-    marks the test images outside that 70%. The first call prepares one file in the cache.
+    The :class:`NUSWide` has 161,789 training and 107,859 test images, and 81 concepts. Its
+    features are a public embedding that was trained with the tags and ground truth of 70% of the
+    images. They compare methods with each other, not with published scores; ``unseen_test`` marks
+    the test images outside that 70%. The first call prepares one file in the cache.
 
     Parameters
     ----------
     download : bool, default=False
         Whether to download missing files (37 MB). If not, they raise DataNotAvailable.
-
-    Returns
-    -------
-    NUSWide
-        161,789 training and 107,859 test images, with 81 concepts.
     """
     path = cache_folder() / _PREPARED
     try:
@@ -165,17 +159,12 @@ def load_nuswide_photos(download: bool = False) -> NUSWidePhotos:
     """Load 1,763 photographs of NUS-WIDE (Chua et al. 2009), of which 889 have Flickr tags.
 
     A third party chose them, so they are cleaner and show more objects than NUS-WIDE as a whole.
-    They are at most 240 pixels a side.
+    They are at most 240 pixels a side. :class:`NUSWidePhotos` joins the training and test folders.
 
     Parameters
     ----------
     download : bool, default=False
         Whether to download missing files (47 MB). If not, they raise DataNotAvailable.
-
-    Returns
-    -------
-    NUSWidePhotos
-        The photos of the published training and test folders together.
     """
     folder = fetch("nuswide_photos/", download)
     files = [folder / name for name in checksums("nuswide_photos/")]

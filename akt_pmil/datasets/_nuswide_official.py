@@ -20,6 +20,7 @@ def load_nuswide_official(folder: str | os.PathLike[str], download: bool = False
     An image is ``[0.1 v, t]``: ``v`` holds the principal components with 90% of the energy of its
     colour moments, wavelet texture and edge directions, and ``t`` counts the 200 most frequent
     words in its tags. Both are fitted on the training images. The paper has 319 features in all.
+    No ground truth goes into them, so every image of the :class:`NUSWide` counts as unseen.
 
     These files are found by name, at any depth: ``Concepts81.txt``, ``All_Tags.txt``,
     ``{,Train,Test}Imagelist.txt``, ``{Train,Test}_Normalized_{CM55,WT,EDH}.dat`` and
@@ -32,11 +33,6 @@ def load_nuswide_official(folder: str | os.PathLike[str], download: bool = False
         The folder into which the archives were unpacked.
     download : bool, default=False
         Whether to download the authors' ranked lists (0.6 MB) if they are missing.
-
-    Returns
-    -------
-    NUSWide
-        The data set. No ground truth went into the features, so every image counts as unseen.
     """
     files = _Files(Path(folder))
     concepts = tuple(files.lines("Concepts81.txt"))
@@ -53,7 +49,7 @@ def load_nuswide_official(folder: str | os.PathLike[str], download: bool = False
     transformer = require("akt_pmil.features", "images").PhotoTagFeatures()
     arrays = {}
     for split, paths in listed.items():
-        read = partial(files.split_table, [row_of[path] for path in paths], len(images))
+        read = partial(files.table, [row_of[path] for path in paths], len(images))
         visual = [
             read(f"{split}_Normalized_{kind}.dat", f"Normalized_{kind}.dat", width)
             for kind, width in _VISUAL_WIDTHS.items()
@@ -114,20 +110,14 @@ class _Files:
             raise ValueError(f"{path} has {len(lines)} lines, but there are {n_lines} images")
         return lines
 
-    def split_table(
-        self, rows: list[int], n_images: int, name: str, unsplit_name: str, n_columns: int
-    ) -> Array:
+    def table(self, rows: list[int], n_images: int, name: str, unsplit: str, width: int) -> Array:
         """Read one split's own file or, in a copy without it, its ``rows`` of the unsplit file."""
-        if self.by_name[name.lower()] or not self.by_name[unsplit_name.lower()]:
-            return self.table(name, len(rows), n_columns)
-        return self.table(unsplit_name, n_images, n_columns)[rows]
-
-    def table(self, name: str, n_rows: int, n_columns: int) -> Array:
-        path = self.find(name)
+        is_split = bool(self.by_name[name.lower()] or not self.by_name[unsplit.lower()])
+        path = self.find(name if is_split else unsplit)
         try:
             table = np.loadtxt(path, ndmin=2, encoding="utf-8-sig")
         except ValueError as error:
             raise ValueError(f"{path} is not a table of numbers: {error}") from None
-        if table.shape != (n_rows, n_columns):
-            raise ValueError(f"{path} has shape {table.shape}, not {(n_rows, n_columns)}")
-        return table
+        if table.shape != (shape := (len(rows) if is_split else n_images, width)):
+            raise ValueError(f"{path} has shape {table.shape}, not {shape}")
+        return table if is_split else table[rows]

@@ -58,17 +58,12 @@ def load_div400(download: bool = False) -> dict[str, RankedResults]:
     """Load the 61 largest queries of Div400 (Ionescu et al. 2014): Flickr photos of landmarks.
 
     The 178 features are colour moments, HOG and LBP. The six photos that the judges could not
-    decide on count as not relevant.
+    decide on count as not relevant. A dict holds each query's :class:`RankedResults`, by name.
 
     Parameters
     ----------
     download : bool, default=False
         Whether to download missing files (46 MB). If not, they raise DataNotAvailable.
-
-    Returns
-    -------
-    dict of str to RankedResults
-        The results of each query, in order of its name.
     """
     folder = fetch("div400/", download)
     listings = [folder / name for name in checksums("div400/") if name.endswith(".xml")]
@@ -94,7 +89,8 @@ def load_search_results(
     """List search results that are sorted into good, ok and junk, as in Fergus et al. (2005).
 
     The layout is ``folder/QUERY/{good,ok,junk}/PHOTO``, in any letter case. A query's photos are
-    ordered by file name, with numbers read as numbers, so name them by their rank.
+    ordered by file name, with numbers read as numbers, so name them by their rank. A dict holds
+    each query's :class:`JudgedPhotos`, in order of its name.
 
     Parameters
     ----------
@@ -102,11 +98,6 @@ def load_search_results(
         The folder that holds one folder for each query.
     ok_is_relevant : bool, default=False
         Whether the intermediate photos, such as drawings, count as relevant.
-
-    Returns
-    -------
-    dict of str to JudgedPhotos
-        The results of each query, in order of its name.
     """
     queries = {}
     for query in sorted(x for x in Path(folder).iterdir() if not x.name.startswith(".")):

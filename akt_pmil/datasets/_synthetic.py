@@ -26,7 +26,8 @@ def make_bags(
     """Generate bags whose instance labels are known.
 
     Negative instances are standard normal. Positive ones are shifted along the first feature, and
-    occur in positive bags only. Bags alternate between positive and negative.
+    occur in positive bags only. Bags alternate between positive and negative. The
+    :class:`~akt_pmil.BagData` has ``labels`` and ``instance_labels`` of 0 and 1.
 
     Parameters
     ----------
@@ -42,11 +43,6 @@ def make_bags(
         The shift of the positive instances, in standard deviations.
     random_state : int, RandomState or None, default=None
         The seed.
-
-    Returns
-    -------
-    BagData
-        The bags, with ``labels`` and ``instance_labels`` of 0 and 1.
 
     Examples
     --------
@@ -79,25 +75,19 @@ def make_transfer_bags(
 
     Parameters
     ----------
-    n_bags : int, default=20
-        The number of target bags, alternately positive and negative.
-    n_source_bags : int, default=60
-        The number of bags of each source.
-    bag_size : int or (int, int), default=(4, 10)
-        The number of instances in a bag, or its least and greatest value.
+    n_bags, n_source_bags : int
+        The numbers of bags of the target, and of each source.
     n_features : int, default=2
         The number of features, at least 2. All but the first two are noise.
-    positive_share : float, default=0.25
-        The share of a bag's instances that show its concept, rounded up.
     separation : float, default=4.0
         The radius of the circle, in standard deviations.
-    random_state : int, RandomState or None, default=None
-        The seed.
+    bag_size, positive_share, random_state
+        As in :func:`make_bags`, for each category.
 
     Returns
     -------
     target : BagData
-        The target's bags, with ``labels`` and ``instance_labels`` of 0 and 1.
+        The target's bags, labelled as in :func:`make_bags`.
     sources : dict of str to (bags, y)
         The sources, as the transfer estimators take them.
 
@@ -138,10 +128,8 @@ def make_tagged(
 
     Parameters
     ----------
-    n_samples : int, default=1000
-        The number of images.
-    n_features : int, default=10
-        The number of features.
+    n_samples, n_features : int
+        The numbers of images and of features.
     n_tags : int or None, default=None
         The number of tags. None gives one tag, as 1-d arrays.
     prevalence : float, default=0.2
@@ -159,10 +147,8 @@ def make_tagged(
     -------
     X : ndarray of shape (n_samples, n_features)
         The features.
-    tagged : ndarray of bool of shape (n_samples,) or (n_samples, n_tags)
-        The noisy tags.
-    truth : ndarray of bool of shape (n_samples,) or (n_samples, n_tags)
-        What each image shows.
+    tagged, truth : ndarray of bool of shape (n_samples,) or (n_samples, n_tags)
+        The noisy tags, and what each image shows.
 
     Examples
     --------
@@ -214,22 +200,14 @@ def make_slides(
 
     Parameters
     ----------
-    n_bags : int, default=160
-        The number of slides.
-    bag_size : int or (int, int), default=(500, 2000)
-        The number of tiles in a slide, or its least and greatest value.
-    n_features : int, default=384
-        The number of features.
-    positive_share : float, default=0.01
-        The share of a positive slide's tiles that are witnesses, rounded up.
+    n_bags, bag_size, n_features, positive_share, random_state
+        As in :func:`make_bags`. A bag is a slide, and an instance is a tile.
     slides_per_patient : int, default=2
         The number of consecutive slides that share a patient, and so a label and a shift.
     noise : float, default=0.3
         The standard deviation of the noise in each feature of each tile.
     patient_shift : float, default=0.15
         The standard deviation of each feature's shift between patients.
-    random_state : int, RandomState or None, default=None
-        The seed.
 
     Returns
     -------
@@ -253,7 +231,11 @@ def make_slides(
     sizes = _draw_sizes(n_bags, bag_size, seeds)
     rng = np.random.default_rng(seeds.randint(2**31))  # it draws float32, three times as fast
 
-    tissues, digits = _embed_digits(n_features)
+    pixels, digits = load_digits(return_X_y=True)
+    pixels = (pixels - pixels.mean(axis=0)) / pixels.var(axis=0).sum() ** 0.5
+    weights = np.random.RandomState(0).standard_normal((pixels.shape[1], n_features))
+    tissues = np.tanh(pixels @ weights).astype(np.float32)
+
     patients = np.arange(n_bags) // slides_per_patient
     labels = 1 - patients % 2
     shifts = patient_shift * rng.standard_normal((patients[-1] + 1, n_features), np.float32)
@@ -275,21 +257,9 @@ def make_slides(
         bags.append(bag)
         instance_labels.append(witness.astype(int))
         coords.append(_TILE * grid[:, ::-1])
-    return BagData(
-        bags,
-        labels,
-        np.char.add("slide", np.arange(n_bags).astype(str)),
-        instance_labels,
-        groups=np.char.add("patient", patients.astype(str)),
-        coords=coords,
-    )
-
-
-def _embed_digits(n_features: int) -> tuple[Array, Array]:
-    pixels, digits = load_digits(return_X_y=True)
-    pixels = (pixels - pixels.mean(axis=0)) / pixels.var(axis=0).sum() ** 0.5
-    weights = np.random.RandomState(0).standard_normal((pixels.shape[1], n_features))
-    return np.tanh(pixels @ weights).astype(np.float32), digits
+    ids = np.char.add("slide", np.arange(n_bags).astype(str))
+    groups = np.char.add("patient", patients.astype(str))
+    return BagData(bags, labels, ids, instance_labels, groups=groups, coords=coords)
 
 
 def _check_share(value: float, name: str) -> None:

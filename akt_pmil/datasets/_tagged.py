@@ -65,15 +65,12 @@ class MIRFlickr:
 def load_corel5k(download: bool = False) -> Corel5k:
     """Load Corel-5k (Duygulu et al. 2002): 4,999 small photographs with keywords.
 
+    The :class:`Corel5k` joins the published training and test sets.
+
     Parameters
     ----------
     download : bool, default=False
         Whether to download missing files (31 MB). If not, they raise DataNotAvailable.
-
-    Returns
-    -------
-    Corel5k
-        The photos of the published training and test sets together.
     """
     folder = fetch("corel5k/", download) / "corel5k"
     words = (folder / "labels/words").read_text("ascii").split()
@@ -99,20 +96,16 @@ def load_corel5k(download: bool = False) -> Corel5k:
 def load_mirflickr(download: bool = False, *, photos: bool = False) -> MIRFlickr:
     """Load MIRFLICKR (Huiskes and Lew 2008): real Flickr tags, and the true concepts.
 
+    The :class:`MIRFlickr` has the 20,015 photos with a common tag and a concept.
+
     Parameters
     ----------
     download : bool, default=False
         Whether to download missing files (2 MB, and an archive of 285 MB for the photos). If not,
         they raise DataNotAvailable.
     photos : bool, default=False
-        Whether to load the photos too. A third party cropped them square and resized them to 128
-        pixels. Their copy lacks their authors' names, so do not show them.
-
-    Returns
-    -------
-    MIRFlickr
-        The 20,015 photos that have a common tag and a concept, or with ``photos=True`` the 15,677
-        of them that the copy holds.
+        Whether to keep the 15,677 whose pictures a third party copied, cropped square and resized
+        to 128 pixels, and to load those. The copy lacks their authors' names, so do not show them.
     """
     folder = fetch("mirflickr/all_", download) / "mirflickr"
     names = [Path(line).name for line in (folder / "all_imgs.txt").read_text("ascii").split()]
@@ -161,18 +154,13 @@ class CIFAR10N:
 def load_cifar10n(download: bool = False) -> CIFAR10N:
     """Load CIFAR-10N (Wei et al. 2022) for the first 1,000 training images of each class.
 
-    The images (Krizhevsky 2009) are 32 pixels a side, saved as JPEG.
+    The :class:`CIFAR10N` has 10,000 images (Krizhevsky 2009), 32 pixels a side, saved as JPEG.
 
     Parameters
     ----------
     download : bool, default=False
         Whether to download missing files (14 MB, from an archive of all 60,000 images).
         If not, they raise DataNotAvailable.
-
-    Returns
-    -------
-    CIFAR10N
-        10,000 images.
     """
     folder = fetch("cifar10n/", download)
     paths = [folder / name for name in checksums("cifar10n/images/")]

@@ -10,9 +10,10 @@ from urllib.parse import unquote
 import pytest
 
 from akt_pmil import datasets
-from akt_pmil.datasets import DataNotAvailable, _download, _fetch, _origins
+from akt_pmil.datasets import DataNotAvailable, _download, _fetch
 
 FILES = {"toy/a.txt": b"first" * 1000, "toy/deep/b c.txt": b"second" * 1000}
+ORIGIN = {"prefix": "toy/", "repository": "a/b", "commit": "c0ffee", "path": "data/"}
 
 
 def held(folder):
@@ -65,9 +66,9 @@ def server(registry, monkeypatch):
 def github(server, monkeypatch):
     """The server in GitHub's place, with the files both singly and in an archive."""
     monkeypatch.delenv("AKT_PMIL_MIRROR")
-    monkeypatch.setattr(_origins, "ORIGINS", [_origins.Origin("toy/", "a/b", "c0ffee", "data/")])
-    monkeypatch.setattr(_origins, "FILE_URL", server.url + "{path}")
-    monkeypatch.setattr(_origins, "ARCHIVE_URL", server.url + "{commit}.tar.gz")
+    monkeypatch.setattr(_download, "ORIGINS", [ORIGIN])
+    monkeypatch.setattr(_download, "FILE_URL", server.url)
+    monkeypatch.setattr(_download, "ARCHIVE_URL", server.url + "{commit}.tar.gz")
     monkeypatch.setattr(_download, "MIN_FILES_FOR_ARCHIVE", 2)
     server.files = {name.replace("toy/", "data/"): content for name, content in FILES.items()}
     server.files["c0ffee.tar.gz"] = archive({"README": b"not wanted", **server.files})
@@ -153,8 +154,8 @@ def test_many_files_come_in_one_request(github):
 
 
 def test_two_folders_of_one_repository_come_in_one_request(github, monkeypatch):
-    deep = _origins.Origin("toy/deep/", "a/b", "c0ffee", "data/deep/")
-    monkeypatch.setattr(_origins, "ORIGINS", [deep, *_origins.ORIGINS])
+    deep = ORIGIN | {"prefix": "toy/deep/", "path": "data/deep/"}
+    monkeypatch.setattr(_download, "ORIGINS", [deep, ORIGIN])
     assert held(_fetch.fetch("toy/", download=True)) == FILES
     assert github.requests == ["c0ffee.tar.gz"]
 
@@ -266,6 +267,6 @@ def test_a_missing_data_set_names_a_script_that_exists(name, cache, monkeypatch,
 
 
 def test_every_registered_file_has_an_address_at_a_fixed_commit():
-    addresses = [_origins.origin_of(name).url_of(name) for name in _fetch.checksums("")]
+    addresses = [_download._address(name, None) for name in _fetch.checksums("")]
     assert len(set(addresses)) == len(addresses) > 19_000
     assert all(len(url.split("/")[5]) == 40 and " " not in url for url in addresses)

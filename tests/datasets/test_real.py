@@ -89,7 +89,7 @@ def test_repertoires_have_the_authors_test_sets(name, sizes, mirror, cache):
 def test_an_unknown_or_altered_benchmark_is_refused(monkeypatch):
     with pytest.raises(ValueError, match="musk1, musk2, elephant"):
         datasets.load_benchmark("wolf")
-    monkeypatch.setitem(_benchmarks._CHECKSUMS, "musk1", "0" * 64)
+    monkeypatch.setitem(_benchmarks._IN_WHEEL, "musk1", ("musk1", "0" * 32))
     with pytest.raises(OSError, match="damaged"):
         datasets.load_benchmark("musk1")
 
