@@ -4,7 +4,6 @@ import numpy as np
 
 from akt_pmil import AutoMIL, BagScaler
 from akt_pmil.datasets import load_tcga, make_slides
-from akt_pmil.experiments.science._attention import AttentionMIL
 from akt_pmil.metrics import auc
 from benchmarks.measure import Row, in_new_process, peak_gb, timed
 
@@ -23,6 +22,8 @@ ATTENTION_CHANGES = [
 
 def attention_search() -> list[Row]:
     """Change one setting at a time, on the lung slides and folds that AutoMIL was designed on."""
+    from akt_pmil.experiments.science._attention import AttentionMIL  # needs PyTorch
+
     slides, rows = load_tcga("lung", download=True), []
     start = {"n_hidden": 64, "learning_rate": 0.003, "weight_decay": 0.1, "dropout": 0.0}
     for fold, (indices, _) in enumerate(slides.splits[:N_SEARCH_FOLDS]):

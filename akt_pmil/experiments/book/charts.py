@@ -10,9 +10,6 @@ from matplotlib.figure import Figure
 
 from akt_pmil.experiments import plots
 
-__all__: list[str] = []
-
-
 _WIDTH = 4.8  # inches: narrow enough for the text to stay legible on a phone
 
 

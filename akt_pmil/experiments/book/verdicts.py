@@ -5,8 +5,6 @@ from html import escape
 import pandas as pd
 from IPython.display import display
 
-__all__: list[str] = []
-
 _SIGNS = {"holds": "✓", "does not hold": "✗", "inconclusive": "?", "not tested": "–"}
 # How a verdict continues "In the other settings it ...".
 _VERBS = {"inconclusive": "is inconclusive", "not tested": "cannot be tested"}

@@ -9,6 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from akt_pmil._system import require
 from akt_pmil.bags import Array
 
+torch = require("torch", "deep")
+
 _BATCHES = 24  # in an epoch, so that a small training set gets as many updates as a large one
 
 
@@ -28,23 +30,17 @@ class AttentionMIL(ClassifierMixin, BaseEstimator):
     random_state: int = 0
 
     def fit(self, bags: Any, y: Any) -> Self:
-        torch = require("torch", "deep")
         nn, width = torch.nn, self.n_hidden
         self.classes_, codes = np.unique(y, return_inverse=True)
         tensors, labels = _tensors(bags), torch.tensor(codes)
         with torch.random.fork_rng():
             torch.manual_seed(self.random_state)
-            hidden = [nn.Linear(tensors[0].shape[1], width), nn.ReLU()]
-            self.layers_ = nn.ModuleDict(
-                {
-                    "hidden": nn.Sequential(*hidden),
-                    "gates": nn.Linear(width, width),
-                    "attention": nn.Linear(width // 2, 1),
-                    "output": nn.Sequential(
-                        nn.Dropout(self.dropout), nn.Linear(width, len(self.classes_))
-                    ),
-                }
-            )
+            self.layers_ = layers = nn.ModuleDict()
+            layers["hidden"] = nn.Sequential(nn.Linear(tensors[0].shape[1], width), nn.ReLU())
+            layers["gates"] = nn.Linear(width, width)
+            layers["attention"] = nn.Linear(width // 2, 1)
+            output = nn.Linear(width, len(self.classes_))
+            layers["output"] = nn.Sequential(nn.Dropout(self.dropout), output)
             optimiser = torch.optim.AdamW(
                 self.layers_.parameters(), weight_decay=self.weight_decay, fused=True
             )
@@ -69,7 +65,6 @@ class AttentionMIL(ClassifierMixin, BaseEstimator):
         return self.classes_[self.predict_proba(bags).argmax(axis=1)]
 
     def _logits(self, bags: list[Any]) -> Any:
-        torch = require("torch", "deep")
         hidden = self.layers_["hidden"](torch.cat(bags))
         values, gates = self.layers_["gates"](hidden).chunk(2, dim=1)
         scores = self.layers_["attention"](values.tanh() * gates.sigmoid())
@@ -80,5 +75,4 @@ class AttentionMIL(ClassifierMixin, BaseEstimator):
 
 
 def _tensors(bags: Any) -> list[Any]:
-    torch = require("torch", "deep")
     return [torch.tensor(np.asarray(bag), dtype=torch.float32) for bag in bags]

@@ -21,8 +21,6 @@ from akt_pmil.protocols.benchmarks import (
     splits_of,
 )
 
-__all__: list[str] = []
-
 DESIGN_SETS = ["musk1", "elephant", "newsgroups1", "mutagenesis1", "protein"]
 TEST_SETS = ["musk2", "fox", "tiger", "ucsb", "brown_creeper", "web1", "newsgroups2", "newsgroups3"]
 NEWSGROUPS_IN_DESIGN = ["comp_sys_ibm_pc_hardware", "rec_autos", "sci_electronics"]

@@ -14,8 +14,6 @@ from akt_pmil.kernels import resolve_gamma
 from akt_pmil.protocols import cpb
 from akt_pmil.retrieval import consecutive_bags
 
-__all__: list[str] = []
-
 MORE_NEGATIVES, ALL_TAGGED = "More negatives", "All the tagged photos"
 SVM, RANKER = "SVM (all images)", "TagRanker (all images)"
 RUNGS = ("SIL-SVM", "MIL-CPB", "PMIL-CPB", MORE_NEGATIVES, ALL_TAGGED, SVM, RANKER)

@@ -22,8 +22,6 @@ from akt_pmil.protocols.akt import Categories, target_task
 from akt_pmil.protocols.networks import SIZE, fit_to_text, require_networks
 from akt_pmil.protocols.shared import choose
 
-__all__: list[str] = []
-
 N_SOURCES = akt.N_CATEGORIES - akt.N_TARGETS
 CELLS = "3 × 3 cells"
 STANDARDISED, REDUCED = f"{CELLS}, standardised", f"{CELLS}, 25 components"

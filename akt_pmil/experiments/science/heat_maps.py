@@ -4,13 +4,10 @@ import numpy as np
 import pandas as pd
 
 from akt_pmil import BagScaler, datasets
-from akt_pmil._runner import Row
+from akt_pmil._runner import Experiment, Row, grid, run, seed
 from akt_pmil.bags import BagData
-from akt_pmil.experiments import Experiment, grid, run, seed
 from akt_pmil.methods import METHODS
 from akt_pmil.metrics import auc
-
-__all__: list[str] = []
 
 N_TRAIN, _N_SPECIES = 330, 13  # of the 548 recordings
 _DESIGN_SPECIES = [1, 3, 4, 5, 6, 7, 9, 11]  # named in benchmarks/design/README.md

@@ -4,8 +4,6 @@ import pandas as pd
 
 from akt_pmil._runner import book_root
 
-__all__: list[str] = []
-
 
 def published(artefact: str) -> pd.DataFrame:
     """Give one table or figure as rows of ``dataset``, ``method``, ``at``, ``value``, ``source``.

@@ -12,11 +12,8 @@ from sklearn.model_selection import StratifiedGroupKFold, train_test_split
 from akt_pmil import Comparison, datasets, evaluate
 from akt_pmil._runner import Experiment, Row, grid, run, seed
 from akt_pmil.bags import Array, BagData
-from akt_pmil.experiments.science._attention import AttentionMIL
 from akt_pmil.preprocessing import BagScaler, make_bag_pipeline
 from akt_pmil.protocols.shared import Variant, find_variant
-
-__all__: list[str] = []
 
 ORGANS = {"brca": "Breast", "lung": "Lung", "kidney": "Kidney"}
 REPERTOIRES = {"thca_repertoires": "Thyroid cancer", "lung_repertoires": "Lung cancer"}
@@ -33,28 +30,23 @@ _N_PUBLISHED_FOLDS, _N_HOSPITAL_FOLDS = 10, 5
 def on_published_folds(methods: Sequence[str] = METHODS, quarter: bool = False) -> Comparison:
     """Train on all, or on a quarter, of the training patients of the authors' ten folds."""
     split = "quarter" if quarter else "published"
-    return _compare(_rows(list(ORGANS), split, _N_PUBLISHED_FOLDS, methods, "patients"))
+    return _on_slides(methods, split, _N_PUBLISHED_FOLDS, "patients")
 
 
 def on_new_hospitals(methods: Sequence[str] = METHODS, groups: str = "patients") -> Comparison:
     """Hold out whole hospitals. ``fit`` gets the "patients" or the "hospitals" as its groups."""
-    return _compare(_rows(list(ORGANS), "hospitals", _N_HOSPITAL_FOLDS, methods, groups))
+    return _on_slides(methods, "hospitals", _N_HOSPITAL_FOLDS, groups)
 
 
 def on_repertoires(methods: Sequence[str] = METHODS) -> pd.DataFrame:
     """Give the AUC on the authors' test people, and its 95% interval from ``low`` to ``high``."""
-    return _rows(list(REPERTOIRES), "published", 1, methods, "patients")
+    task = {"dataset": list(REPERTOIRES), "split": "published", "groups": "patients", "fold": 0}
+    return run(SLIDES, grid(**task, method=methods))
 
 
-def _rows(
-    names: list[str], split: str, n_folds: int, methods: Sequence[str], groups: str
-) -> pd.DataFrame:
-    cells = grid(dataset=names, split=split, groups=groups, fold=range(n_folds), method=methods)
-    return run(SLIDES, cells)
-
-
-def _compare(rows: pd.DataFrame) -> Comparison:
-    return Comparison(rows, unit="fold", by="dataset")
+def _on_slides(methods: Sequence[str], split: str, n_folds: int, groups: str) -> Comparison:
+    task = {"dataset": list(ORGANS), "split": split, "groups": groups, "fold": range(n_folds)}
+    return Comparison(run(SLIDES, grid(**task, method=methods)), unit="fold", by="dataset")
 
 
 def _load(dataset: str, download: bool) -> datasets.TCGA | datasets.Repertoires:
@@ -96,6 +88,8 @@ def _split(slides: datasets.TCGA, dataset: str, split: str, fold: int) -> tuple[
 
 def _build(method: str, random_state: int) -> Any:
     if method == "Attention":
+        from akt_pmil.experiments.science._attention import AttentionMIL  # needs PyTorch
+
         model = AttentionMIL(random_state=random_state)
     else:
         model = find_variant(method, _VARIANTS).build(random_state=random_state)

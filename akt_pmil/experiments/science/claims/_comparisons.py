@@ -17,6 +17,7 @@ from akt_pmil.experiments.science.claims._rule import UNTESTED, Evidence, judge
 
 ScoresBySetting = dict[str, pd.DataFrame]
 Lines = Iterator[dict[str, str]]
+Names = Sequence[str] | str
 Compare = Callable[[pd.DataFrame], pd.DataFrame]
 
 
@@ -33,38 +34,21 @@ def judge_claim(
     seen: list[pd.DataFrame] = []
     for setting, scores in settings.items():
         differences = rivals(scores)
-        if differences.empty or any(_repeats(differences, other) for other in seen):
+        earlier = (other.reindex(columns=differences.columns) for other in seen)
+        if differences.empty or any(map(differences.equals, earlier)):
             continue
         seen.append(differences)
         evidence = rule(differences, details(scores)) if details else rule(differences)
         intervals, against = format_intervals(evidence.comparisons, spec), evidence.contradictions
-        line = {
-            "Claim": claim,
-            "Setting": setting,
-            "Verdict": evidence.verdict,
-            "Comparison": evidence.primary,
-            "Points": intervals[evidence.primary],
-            "Unit": unit,
-            "Contradicted by": f"{len(against)} of {len(intervals)}",
-        }
-        if not against.empty:
-            clearest, p = against.index[0], against["p"].iloc[0]
-            line["Contradicted by"] += ", p < 0.001" if p < 0.001 else f", p = {p:.3f}"
-            if clearest != evidence.primary:
-                phrase = f"{clearest[0].lower()}{clearest[1:]} is {intervals[clearest]}"
-                line["Note"] = f"The clearest evidence against the claim: {phrase}"
+        primary, note = evidence.primary, ""
+        if not against.empty and (clearest := against.index[0]) != primary:
+            phrase = f"{clearest[0].lower()}{clearest[1:]} is {intervals[clearest]}"
+            note = f"The clearest evidence against the claim: {phrase}"
         elif evidence.is_borderline:
-            line["Note"] = (
-                "That is against the claim, but as the worst of "
-                f"{len(intervals)} comparisons it could be chance"
-            )
-        if evidence.comparisons["p"].isna().all():
-            del line["Contradicted by"]
-        yield line
-
-
-def _repeats(differences: pd.DataFrame, earlier: pd.DataFrame) -> bool:
-    return differences.equals(earlier.reindex(columns=differences.columns))
+            worst = f"the worst of {len(intervals)} comparisons"
+            note = f"That is against the claim, but as {worst} it could be chance"
+        line = {"Claim": claim, "Setting": setting, "Verdict": evidence.verdict, "Note": note}
+        yield line | {"Comparison": primary, "Points": intervals[primary], "Unit": unit}
 
 
 def untested(claim: str, why: str, setting: str = "") -> dict[str, str]:
@@ -76,63 +60,36 @@ def tidy(rows: pd.DataFrame, unit: str, at: str, score: str) -> pd.DataFrame:
     return rows[[unit, "method", at, score]].set_axis(["unit", "method", "at", "score"], axis=1)
 
 
-def beats(
-    scores: pd.DataFrame, winners: Sequence[str] | str, losers: Sequence[str] | str, note: str = ""
-) -> pd.DataFrame:
+def beats(scores: pd.DataFrame, winners: Names, losers: Names, note: str = "") -> pd.DataFrame:
     """Give each unit's mean difference, for those of the pairs of methods that have scores."""
     means = scores.groupby(["unit", "method"])["score"].mean().unstack()
-    pairs = pd.MultiIndex.from_product([_listed(winners), _listed(losers)])
-    return pd.DataFrame(
-        {
-            f"The lead of {a} over {b}{note}": means[a] - means[b]
-            for a, b in pairs
-            if a in means and b in means
-        }
-    )
+    pairs = [(a, b) for a in pd.Series(winners) for b in pd.Series(losers)]
+    pairs = [(a, b) for a, b in pairs if a in means and b in means]
+    return pd.DataFrame({f"The lead of {a} over {b}{note}": means[a] - means[b] for a, b in pairs})
 
 
-def beats_at(
-    at: float, winners: Sequence[str] | str, losers: Sequence[str] | str, axis: str = "with {} bags"
-) -> Compare:
-    return lambda scores: beats(scores[scores["at"] == at], winners, losers, f" {_where(axis, at)}")
+def beats_at(at: float, winners: Names, losers: Names, axis: str = "with {} bags") -> Compare:
+    note = " " + axis.format(f"{at:g}")
+    return lambda scores: beats(scores[scores["at"] == at], winners, losers, note)
 
 
-def beats_at_each(
-    scores: pd.DataFrame, winner: str, losers: Sequence[str] | str, axis: str
-) -> pd.DataFrame:
-    parts = scores.groupby("at")
-    return pd.concat(
-        [beats(part, winner, losers, f" {_where(axis, at)}") for at, part in parts], axis=1
-    )
-
-
-def over_the_curve(winner: str, losers: Sequence[str] | str, axis: str) -> tuple[Compare, Compare]:
+def over_the_curve(winner: str, losers: Names, axis: str) -> tuple[Compare, Compare]:
     """Compare the means of whole curves, and in detail each of their points."""
 
     def means(scores: pd.DataFrame) -> pd.DataFrame:
         first, last = scores["at"].min(), scores["at"].max()
         span = f"{first:g}" if first == last else f"{first:g} to {last:g}"
-        return beats(scores, winner, losers, f" {_where(axis, span)}")
+        return beats(scores, winner, losers, f" {axis.format(span)}")
 
     def points(scores: pd.DataFrame) -> pd.DataFrame:
-        is_curve = scores["at"].nunique() > 1
-        return beats_at_each(scores, winner, losers, axis) if is_curve else pd.DataFrame()
+        each = [beats_at(at, winner, losers, axis)(scores) for at in sorted(set(scores["at"]))]
+        return pd.concat(each, axis=1) if len(each) > 1 else pd.DataFrame()
 
     return means, points
 
 
-def growth(scores: pd.DataFrame, axis: str, start: float, end: float) -> pd.DataFrame:
+def growth(scores: pd.DataFrame, axis: str, start: int, end: int) -> pd.DataFrame:
     """Compare two positions on a curve."""
-    change = beats(scores.assign(method=scores["at"].map("{:g}".format)), f"{end:g}", f"{start:g}")
-    name = f"The score {_where(axis, end)}, minus that {_where(axis, start)},"
+    change = beats(scores.assign(method=scores["at"].map("{:g}".format)), str(end), str(start))
+    name = f"The score {axis.format(end)}, minus that {axis.format(start)},"
     return change.rename(columns=lambda _: name)
-
-
-def _where(axis: str, at: float | str) -> str:
-    return (axis if "{}" in axis else f"at {axis} {{}}").format(
-        at if isinstance(at, str) else f"{at:g}"
-    )
-
-
-def _listed(names: Sequence[str] | str) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names

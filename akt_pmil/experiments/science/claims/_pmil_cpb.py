@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
+from itertools import chain
 
 import pandas as pd
 
@@ -90,7 +91,11 @@ def _only(settings: ScoresBySetting, condition: str) -> ScoresBySetting:
     return {name: scores.query(condition, engine="python") for name, scores in settings.items()}
 
 
-def retrieval_claims() -> Lines:
+def paper_claims() -> Lines:
+    return chain(_retrieval_claims(), _purity_claims(), _reranking_claims())
+
+
+def _retrieval_claims() -> Lines:
     untuned, tuned, curves = map(_of_retrieval, [*_TABLES, "curve"])
     methods, both = cpb.PAPER_METHODS, untuned | tuned
     claim, lead = "MIL-CPB beats the plain SVM", _lead("MIL-CPB", "SIL-SVM")
@@ -129,7 +134,7 @@ def retrieval_claims() -> Lines:
     yield from judge_claim(claim, own, partial(along, start=12), rule=_ALIKE)
 
 
-def purity_claims() -> Lines:
+def _purity_claims() -> Lines:
     def both_halves(scores: pd.DataFrame) -> pd.DataFrame:
         return growth(scores, _IMAGES, 50, 125).join(growth(scores, _IMAGES, 125, 200))
 
@@ -140,7 +145,7 @@ def purity_claims() -> Lines:
     yield from judge_claim(claim, _only(settings, "method == 'PMIL-CPB'"), both_halves)
 
 
-def reranking_claims() -> Lines:
+def _reranking_claims() -> Lines:
     settings, lead = _of_reranking(), partial(_lead, at=cpb.RERANKING_BAG_COUNT)
     claim = "In re-ranking, MIL-CPB beats SIL-SVM, mi-SVM and MILES (Table 2)"
     yield from judge_claim(claim, settings, lead("MIL-CPB", _PLAIN))
@@ -164,17 +169,12 @@ def tag_ranker_claims() -> Lines:
         name: tidy(ladders[dataset], "concept", "n_bags", score)
         for name, (dataset, score) in _SETTINGS.items()
     }
-    for claim, (winner, loser) in {
-        "TagRanker, learning from every image, beats tuned PMIL-CPB": (
-            cpb_ladder.RANKER,
-            "PMIL-CPB",
-        ),
-        "TagRanker beats an SVM that also gets every image": (cpb_ladder.RANKER, cpb_ladder.SVM),
-        "On MIL-CPB's few images, TagRanker beats tuned MIL-CPB": (
-            cpb_ladder.FEW_IMAGES,
-            "MIL-CPB",
-        ),
-    }.items():
+    every, few = cpb_ladder.RANKER, cpb_ladder.FEW_IMAGES
+    for claim, winner, loser in [
+        ("TagRanker, learning from every image, beats tuned PMIL-CPB", every, "PMIL-CPB"),
+        ("TagRanker beats an SVM that also gets every image", every, cpb_ladder.SVM),
+        ("On MIL-CPB's few images, TagRanker beats tuned MIL-CPB", few, "MIL-CPB"),
+    ]:
         yield from judge_claim(claim, settings, partial(beats, winners=winner, losers=loser))
 
 
