@@ -11,19 +11,14 @@ __all__ = ["auc", "average_precision_at", "precision_at_recall", "purity"]
 
 
 def auc(y_true: Any, scores: Any) -> float:
-    """Return the area under the ROC curve; a tie counts half.
+    """Return the area under the ROC curve: how often a relevant item outscores an irrelevant one.
 
     Parameters
     ----------
     y_true : array-like of shape (n_items,)
         The true labels, of both classes.
     scores : array-like of shape (n_items,)
-        Greater scores rank first.
-
-    Returns
-    -------
-    float
-        The chance that a relevant item outscores an irrelevant one.
+        Greater scores rank first; a tie counts half.
 
     Examples
     --------
@@ -48,7 +43,7 @@ def auc_along(positive: Array, scores: Array, axis: int = -1) -> Array:
 
 
 def average_precision_at(y_true: Any, scores: Any, k: int = 100) -> float:
-    """Return the mean precision at the relevant items among the top ``k``.
+    """Return the mean precision at the relevant items among the top ``k``, or 0 if none is.
 
     The denominator counts the relevant items within the top ``k``, as in the evaluation code
     of PMIL-CPB's authors. It is neither ``k`` nor the number of all relevant items.
@@ -61,11 +56,6 @@ def average_precision_at(y_true: Any, scores: Any, k: int = 100) -> float:
         Greater scores rank first; tied items keep their order.
     k : int, default=100
         The number of items retrieved.
-
-    Returns
-    -------
-    float
-        The average precision, or 0 if no retrieved item is relevant.
 
     Examples
     --------
@@ -92,11 +82,6 @@ def precision_at_recall(y_true: Any, scores: Any, recall: float = 0.15) -> float
     recall : float, default=0.15
         A share in (0, 1].
 
-    Returns
-    -------
-    float
-        The precision.
-
     Examples
     --------
     >>> precision_at_recall([0, 1, 0, 1], [4, 3, 2, 1], recall=0.5)
@@ -120,12 +105,7 @@ def purity(y_true: Any, instance_labels: Any = None, m: int = 100) -> float:
     instance_labels : array-like of shape (n_items,), optional
         Soft labels, of which those above 0.5 are predicted positive. By default all are.
     m : int, default=100
-        How many to take. If there are fewer, all are taken.
-
-    Returns
-    -------
-    float
-        The purity, or NaN if nothing is predicted positive.
+        How many to take. If there are fewer, all are taken, and none give NaN.
 
     Examples
     --------

@@ -3,26 +3,24 @@
 import itertools
 import math
 import pickle
-import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from joblib import delayed, effective_n_jobs, parallel_config
+from joblib import effective_n_jobs, parallel_config
 from threadpoolctl import threadpool_limits
 
 from akt_pmil._runner._agreement import difference, strict
 from akt_pmil._runner._cells import Cell, Experiment, Key, describe, key_of
 from akt_pmil._runner._settings import Settings
 from akt_pmil._runner._store import Outcome, as_stored
-from akt_pmil._system import new_workers
+from akt_pmil._system import in_new_workers
 
 Finished = Iterator[tuple[Key, Outcome]]
 
@@ -68,21 +66,15 @@ def _batches(cells: list[Cell], batch_by: tuple[str, ...]) -> list[list[Cell]]:
 def _in_local_workers(
     experiment: Experiment, data: Any, batches: list[list[Cell]], settings: Settings
 ) -> Finished:
-    """Compute in new processes, unless they give other rows than this one does.
-
-    They import their code from disk, so they miss what was patched or reloaded in memory. To notice
-    that, this process computes one cell of each method while it waits for them.
-    """
-
-    def here(batch: list[Cell]) -> dict[Key, Outcome]:
-        return dict(_compute_batch(experiment, data, batch, settings.stamp))
+    """Compute in new processes, unless one cell of each method gives other rows in this one."""
 
     def differs(one: Outcome, other: Outcome) -> bool:
         return bool(difference(one.rows, other.rows, strict(experiment.tolerance)))
 
     cells = [cell for batch in batches for cell in batch]
     firsts = {cell["method"]: cell for cell in reversed(cells)}
-    probes = {} if settings.journal else {key_of(cell): cell for cell in firsts.values()}
+    here = partial(_compute_batch, experiment, data, stamp=settings.stamp)
+    probes = [] if settings.journal else [partial(here, [cell]) for cell in firsts.values()]
     with (
         TemporaryDirectory(prefix="akt-pmil-") as folder,
         warnings.catch_warnings(),
@@ -90,22 +82,12 @@ def _in_local_workers(
     ):
         # joblib replaces a worker whose memory has grown, between two batches. Nothing is lost.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
-        warnings.filterwarnings("ignore", ".*adjusting the input task iterator")  # if we stop early
         (path := Path(folder, "data.pickle")).write_bytes(pickle.dumps(data))
         stamp, fetch = settings.stamp, partial(_read_once, path)
-        workers = new_workers(settings.jobs, stamp, batch_size=1, return_as="generator_unordered")
-        calls = (delayed(_in_a_worker)(experiment, batch, stamp, fetch) for batch in batches)
-        with closing(workers(calls)) as results:
-            ours = {key: here([cell])[key] for key, cell in probes.items()}
-            for key, theirs in itertools.chain.from_iterable(results):
-                # A method that is not seeded also differs from itself.
-                is_suspect = key in ours and differs(ours[key], theirs)
-                if is_suspect and not differs(ours[key], here([probes[key]])[key]):
-                    break
-                yield key, theirs
-            else:
-                return
-    print("The code in memory differs from that on disk, so no worker is used", file=sys.stderr)
+        jobs = (partial(_in_a_worker, experiment, batch, stamp, fetch) for batch in batches)
+        options = {"batch_size": 1, "return_as": "generator_unordered"}
+        if (yield from in_new_workers(jobs, probes, differs, settings.jobs, stamp, **options)):
+            return
     yield from compute_cells(experiment, data, cells, replace(settings, jobs=1))
 
 

@@ -8,7 +8,7 @@ from akt_pmil._system._machine import (
     check_matrix_fits,
     compiled,
     few_threads,
+    in_new_workers,
     is_watched,
-    new_workers,
     require,
 )

@@ -4,18 +4,21 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 from uuid import uuid4
+from warnings import catch_warnings
 
 import psutil
 from platformdirs import user_cache_dir
 
+Job = Callable[[], Iterable[tuple[Any, Any]]]  # gives pairs of a key and its result
 _ALWAYS_FITS = 2**26  # bytes; asking the system takes longer than a job this small
 _SMALL_FIT = 10**9  # multiplications in the kernel matrix of the instances
 
@@ -79,15 +82,39 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def new_workers(n_jobs: int | None, stamp: str | None = None, **options: Any) -> Any:
-    """Give joblib's ``Parallel`` with new processes, since old ones may hold a user's old module.
+def in_new_workers(
+    jobs: Iterable[Job],
+    probes: Iterable[Job],
+    differ: Callable[[Any, Any], bool],
+    n_jobs: int | None,
+    stamp: str | None = None,
+    **options: Any,
+) -> Generator[tuple[Any, Any], None, bool]:
+    """Yield the jobs' results from new processes, and return whether they can be trusted.
 
-    Calls with the same ``stamp`` share their processes: joblib keeps them until it changes.
+    Old processes may hold a user's old module, so only calls with one ``stamp`` share theirs. New
+    ones import their code from disk, and miss what was patched in memory. So this process computes
+    the ``probes`` while it waits, and stops the workers if a result of theirs differs.
     """
-    from joblib import Parallel
+    from sklearn.utils.parallel import Parallel, delayed
 
     arguments = os.getpid(), stamp or uuid4().hex
-    return Parallel(n_jobs, initializer=_die_with, initargs=arguments, **options)
+    workers = Parallel(n_jobs, initializer=_die_with, initargs=arguments, **options)
+    batches = workers(delayed(job)() for job in jobs)
+    try:
+        ours = {key: (result, probe) for probe in probes for key, result in probe()}
+        for key, theirs in chain.from_iterable(batches):
+            result, probe = ours.get(key, (None, None))
+            # A method that is not seeded also differs from itself.
+            if probe and differ(result, theirs) and not differ(result, dict(probe())[key]):
+                message = "The code in memory differs from that on disk, so no worker is used"
+                print(message, file=sys.stderr)
+                return False
+            yield key, theirs
+    finally:
+        with catch_warnings(action="ignore"):  # joblib warns of the jobs that this cancels.
+            batches.close()
+    return True
 
 
 def _die_with(parent: int, _stamp: str = "") -> None:

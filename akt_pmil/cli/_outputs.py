@@ -11,6 +11,8 @@ from typing import Any, Self
 
 from typer import echo
 
+from akt_pmil._system import atomic_path, check_outputs, is_stream
+
 
 class Outputs:
     """Hands out scratch paths, which take their places only if the ``with`` block ends well.
@@ -54,18 +56,14 @@ class Outputs:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: Any) -> None:
+    def __exit__(self, _kind: Any, error: BaseException | None, _traceback: Any) -> None:
         # Streams are written first: that can still fail, and then no file must be replaced.
-        if error[0] is not None:
-            self._stack.push(self._streams)
-            self._stack.__exit__(*error)
-            return
-        with self._stack, self._streams:  # A clash in a folder still discards every other output.
-            self._stage_folders()
+        with self._stack, self._streams:
+            if error is not None:
+                raise error
+            self._stage_folders()  # A clash in a folder still discards every other output.
 
     def _stage(self, path: Path) -> Path:
-        from akt_pmil._system import atomic_path, is_stream
-
         stack = self._streams if is_stream(path) else self._stack
         return stack.enter_context(atomic_path(path))
 
@@ -82,8 +80,6 @@ class Outputs:
             shutil.copyfile(file, self._stage(target))
 
     def _check(self, *targets: Path) -> None:
-        from akt_pmil._system import check_outputs
-
         self._targets += targets
         if self._targets:
             check_outputs([*self._inputs, *_imported_files()], self._targets)

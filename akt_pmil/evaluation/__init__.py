@@ -5,21 +5,19 @@ The names outside ``__all__`` serve the commands, the protocols and the book.
 
 from akt_pmil.evaluation._comparison import Comparison
 from akt_pmil.evaluation._display import score_title
-from akt_pmil.evaluation._evaluate import check_grid_names, evaluate, named_methods, pose_task
+from akt_pmil.evaluation._evaluate import evaluate
 from akt_pmil.evaluation._held_out import HeldOutComparison
 from akt_pmil.evaluation._methods import (
     BAG_SCORERS,
     POOLED,
     build_method,
     check_estimator,
-    default_methods,
     find_method,
-    for_task,
+    named_methods,
     wants_regression,
 )
 from akt_pmil.evaluation._metrics import HeldOutBags
-from akt_pmil.evaluation._predictor import Predictor
-from akt_pmil.evaluation._scoring import score_bags
+from akt_pmil.evaluation._scoring import Answers, named_scorers, ranking_scores
 from akt_pmil.evaluation._splits import NamedSplit, fixed_splits, make_splits
 from akt_pmil.evaluation._statistics import (
     LEVEL,
@@ -33,6 +31,6 @@ from akt_pmil.evaluation._statistics import (
     variance_factor,
 )
 from akt_pmil.evaluation._task import LearningTask, SourceBags, class_names, define_task
-from akt_pmil.evaluation._training import Learner, check_grid, unset
+from akt_pmil.evaluation._training import Fold, Learner, check_grid, unset
 
 __all__ = ["Comparison", "evaluate"]

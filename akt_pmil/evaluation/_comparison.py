@@ -1,23 +1,13 @@
 """The scores of several methods on the same units, and what can be said of them."""
 
-from collections.abc import Sequence
 from html import escape
 from typing import Any
 
 import pandas as pd
 
-from akt_pmil.evaluation._display import by_setting, draw, latex_table, score_title
-from akt_pmil.evaluation._statistics import (
-    Columns,
-    as_list,
-    format_intervals,
-    format_p,
-    is_error,
-    paired,
-    shared_units,
-    summarize,
-    unit_columns,
-)
+import akt_pmil.evaluation._statistics as statistics
+from akt_pmil.evaluation._display import draw, latex_table, lay_out, score_title
+from akt_pmil.evaluation._statistics import Columns, as_list, format_intervals, shared_units
 from akt_pmil.io import listing
 
 
@@ -31,7 +21,8 @@ class Comparison:
     Parameters
     ----------
     rows : pandas.DataFrame
-        Has a ``method`` column, and those that the other parameters name.
+        Has a ``method`` column, and those that the other parameters name. The attribute ``rows``
+        keeps them as they were given.
     score : str, default="auc"
         The column to compare.
     unit : str or list of str, default="category"
@@ -44,11 +35,6 @@ class Comparison:
         Says that the units are folds of one data set, which each test ``1 / n_folds`` of the bags.
         They share training bags, so Nadeau and Bengio's correction widens the intervals. For a
         unit called ``fold``, the default is the column ``n_folds``, or else the number of folds.
-
-    Attributes
-    ----------
-    rows : pandas.DataFrame
-        The rows as they were given.
 
     Examples
     --------
@@ -77,10 +63,8 @@ class Comparison:
         self.rows, self.score, self.unit, self.n_folds = rows, score, unit, n_folds
         self.by = [name for name in as_list(by) if rows[name].nunique() > 1]
         for name in ["method", *as_list(unit), *self.by]:
-            if n_missing := rows[name].isna().sum():
-                raise ValueError(
-                    f"{n_missing:,} of the rows have no {name}: give one, or drop them"
-                )
+            if n_rows := rows[name].isna().sum():
+                raise ValueError(f"{n_rows:,} of the rows have no {name}: give one, or drop them")
 
     @property
     def methods(self) -> list[str]:
@@ -88,17 +72,14 @@ class Comparison:
         return list(self.rows["method"].unique())
 
     def summary(self, score: str | None = None) -> pd.DataFrame:
-        """Give each method's mean score and its 95% interval.
+        """Give each method's ``mean`` score, and its 95% interval from ``low`` to ``high``.
+
+        The index is the method, and the setting if there are several.
 
         Parameters
         ----------
         score : str, optional
             Another column of the rows.
-
-        Returns
-        -------
-        pandas.DataFrame
-            ``mean``, ``low`` and ``high``, indexed by method, and by setting if there are several.
         """
         table = self._summarize(self._column(score))
         return table.loc[table.index.unique("method")]
@@ -106,19 +87,16 @@ class Comparison:
     def against(self, method: str, score: str | None = None) -> pd.DataFrame:
         """Compare one method with each of the others, on the same units.
 
+        The table is indexed like the summary, by the other methods. ``difference`` is the score of
+        ``method`` minus theirs, and ``low`` and ``high`` are its 95% interval. ``p`` is two-sided,
+        with Holm's correction for the number of rows; the interval has none.
+
         Parameters
         ----------
         method : str
             Its name in the rows.
         score : str, optional
             Another column of the rows.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Indexed like the summary, by the other methods. ``difference`` is the score of
-            ``method`` minus theirs, and ``low`` and ``high`` are its 95% interval. ``p`` is
-            two-sided, with Holm's correction for the number of rows; the interval has none.
         """
         _check_choice(method, self.methods, "method")
         return self._pair(method, self._column(score)).rename(columns={"mean": "difference"})
@@ -126,16 +104,13 @@ class Comparison:
     def ranks(self, score: str | None = None) -> pd.Series:
         """Give each method's mean rank over the data sets, or other settings. The best is 1.
 
+        Tied methods share their ranks. A method that lacks a score on some data set has no rank,
+        and does not affect the others.
+
         Parameters
         ----------
         score : str, optional
             Another column of the rows.
-
-        Returns
-        -------
-        pandas.Series
-            Indexed by method. Tied methods share their ranks. A method that lacks a score on some
-            data set has no rank, and does not affect the others.
         """
         merits = self._merits(self._column(score)).round(12)
         table = merits.unstack(self.by).dropna(axis=1, how="all") if self.by else merits.to_frame()
@@ -165,6 +140,8 @@ class Comparison:
     def plot(self, highlight: str | None = None, ax: Any = None, score: str | None = None) -> Any:
         """Draw each method's mean and interval, or its curve over the settings.
 
+        It returns the axes, so ``result.plot().figure.savefig("figure.pdf")`` saves the figure.
+
         Parameters
         ----------
         highlight : str, optional
@@ -173,11 +150,6 @@ class Comparison:
             Where to draw. The default is a new figure.
         score : str, optional
             Another column of the rows.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            Save it with ``ax.figure.savefig("figure.pdf")``.
         """
         score = self._column(score)
         highlight = self._best(score) if highlight is None else highlight
@@ -191,11 +163,11 @@ class Comparison:
         return f"{self._table().to_html(border=0)}\n<p>{escape(self._caption())}</p>"
 
     def _summarize(self, score: str) -> pd.DataFrame:
-        return summarize(self.rows, score, self.unit, ["method", *self.by], self.n_folds)
+        return statistics.summarize(self.rows, score, self.unit, ["method", *self.by], self.n_folds)
 
     def _pair(self, method: str, score: str) -> pd.DataFrame:
         rows = shared_units(self.rows, score, self.unit, self.by)
-        table = paired(rows, score, self.unit, method, by=self.by, n_folds=self.n_folds)
+        table = statistics.paired(rows, score, self.unit, method, by=self.by, n_folds=self.n_folds)
         table = table.reset_index().rename(columns={"against": "method"})
         return table.set_index(["method", *self.by])
 
@@ -209,7 +181,7 @@ class Comparison:
     def _merits(self, score: str) -> pd.Series:
         """Give the means, with their sign turned if less is better."""
         means = self.summary(score)["mean"]
-        return -means if is_error(score, means) else means
+        return -means if statistics.is_error(score, means) else means
 
     def _best(self, score: str) -> str:
         means = self._merits(score).groupby("method", sort=False).mean()
@@ -218,19 +190,16 @@ class Comparison:
     def _table(self) -> pd.DataFrame:
         """The summary as text: a column for each setting, or else the best method's leads."""
         summary, spec = self.summary(), f"z.{self._digits(self.score)}f"
-        if self.by:
-            return by_setting(format_intervals(summary, spec)).fillna("").rename_axis(None)
-        table = format_intervals(summary, spec).to_frame(score_title(self.score))
-        if len(table) > 1:
-            leads = self.against(best := self._best(self.score))
-            table[f"lead of {best}"] = format_intervals(leads, f"+{spec}")
-            table["p (Holm)"] = leads["p"].map(format_p)
-        return table.fillna("").rename_axis(None)
+        best = None if self.by or len(summary) == 1 else self._best(self.score)
+        leads = None if best is None else self.against(best)
+        return lay_out(format_intervals(summary, spec), self.score, spec, best, leads)
 
     def _basis(self, score: str) -> str:
         """Name the kind of interval, and count the units that it rests on."""
         rows = shared_units(self.rows, score, self.unit, self.by).dropna(subset=score)
-        units = rows[[*self.by, *unit_columns(rows, self.unit, self.by)]].drop_duplicates()
+        units = rows[
+            [*self.by, *statistics.unit_columns(rows, self.unit, self.by)]
+        ].drop_duplicates()
         counts = set(units.groupby(self.by).size()) if self.by else {len(units)}
         n = min(counts) if len(counts) == 1 else f"{min(counts)} to {max(counts)}"
         kind = "corrected t" if self.n_folds or "fold" in units else "t"
@@ -240,6 +209,6 @@ class Comparison:
         return f"Mean {score_title(self.score)}, with {self._basis(self.score)}."
 
 
-def _check_choice(name: str, known: Sequence[str], kind: str) -> None:
+def _check_choice(name: str, known: list[str], kind: str) -> None:
     if name not in known:
         raise ValueError(f"there is no {kind} {name!r}: the {kind}s are {listing(known, 20)}")

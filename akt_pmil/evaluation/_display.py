@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from akt_pmil._system import require
-from akt_pmil.evaluation._statistics import LEVEL, format_p, is_error
+from akt_pmil.evaluation._statistics import LEVEL, format_intervals, format_p, is_error
 
 _TITLES = {
     **{"auc": "AUC", "roc_auc": "AUC", "instance_auc": "instance AUC", "ap": "AP", "f1": "F1"},
@@ -45,6 +45,17 @@ def by_setting(values: pd.Series) -> pd.DataFrame:
     return values.unstack(values.index.names[1:]).reindex(index=methods, columns=settings)
 
 
+def lay_out(
+    texts: pd.Series, score: str, spec: str, subject: str | None, leads: pd.DataFrame | None
+) -> pd.DataFrame:
+    """Give each setting a column of the summary's texts, or else add the leads of ``subject``."""
+    table = by_setting(texts) if texts.index.nlevels > 1 else texts.to_frame(score_title(score))
+    if leads is not None and texts.index.nlevels == 1:
+        table[f"lead of {subject}"] = format_intervals(leads, f"+{spec}")
+        table["p (Holm)"] = leads["p"].map(format_p)
+    return table.fillna("").rename_axis(None)
+
+
 def latex_table(
     summary: pd.DataFrame,
     score: str,
@@ -58,43 +69,33 @@ def latex_table(
     merits = summary["mean"].round(digits) * (-1 if is_error(score, summary["mean"]) else 1)
     rivals = merits.groupby(settings or np.zeros(len(merits)))
     is_best = (merits == rivals.transform("max")) & (rivals.transform("count") > 1)
-    means = _numbers(summary["mean"], spec)
-    means = means.mask(is_best, r"\mathbf{" + means + "}")
+    means, _, limits = format_intervals(summary, spec).str.partition(" ").T.to_numpy()
+    means = np.where(is_best, r"\mathbf{" + means + "}", means)
     notes = [f"Brackets: {basis}."]
-    if settings:
-        if leads is not None:
-            means = means.mask(leads["p"].reindex(means.index) < LEVEL, means + "^{*}")
-            notes.append(f"* Differs from {subject} at p < {LEVEL}, with Holm's correction.")
-        table = by_setting("$" + means + "$").fillna("--")
-        below = by_setting(r"{\scriptsize $" + _limits(summary, spec) + "$}").fillna("")
-        header = [f"Method ({title})", *(_setting_name(settings, values) for values in table)]
-        body = [
-            row for x in table.index for row in ([_escape(x), *table.loc[x]], ["", *below.loc[x]])
-        ]
-    else:
-        table = ("$" + means + (r"\ " + _limits(summary, spec)).fillna("") + "$").to_frame(title)
-        if leads is not None:
-            limits = (r"\ " + _limits(leads, f"+{spec}")).fillna("")
-            lead = _numbers(leads["difference"], f"+{spec}")
-            table[f"Lead of {subject}"] = "$" + lead + limits + "$"
-            table["p (Holm)"] = leads["p"].map(format_p).map(_escape)
-        header = ["Method", *table.columns]
-        body = [[_escape(name), *row] for name, row in table.fillna("--").iterrows()]
-    rows = [map(_escape, header), *body]
-    rows += [[rf"\multicolumn{{{len(header)}}}{{l}}{{\scriptsize {_escape(x)}}}"] for x in notes]
+    if settings and leads is not None:
+        means = np.where(leads["p"].reindex(summary.index) < LEVEL, means + "^{*}", means)
+        notes.append(f"* Differs from {subject} at p < {LEVEL}, with Holm's correction.")
+    texts = pd.Series(means + " " + limits, summary.index).str.strip()
+    table = lay_out(texts, score, spec, subject, leads)
+    header = [f"Method ({title})" if settings else "Method"]
+    header += [_setting_name(settings, values) for values in table]
+    rows = [[*map(_escape, header)]]
+    for name, *cells in table.itertuples():
+        rows.append([_escape(name), *(_cell(text, bool(settings)) for text in cells)])
     lines = [" & ".join(row) + r" \\" for row in rows]
-    for place in (1 + len(body), 1, 0):
-        lines.insert(place, r"\hline")
+    lines = [r"\hline", lines[0], r"\hline", *lines[1:], r"\hline"]
+    lines += [rf"\multicolumn{{{len(header)}}}{{l}}{{\scriptsize {_escape(x)}}} \\" for x in notes]
     return "\n".join([rf"\begin{{tabular}}{{l{'c' * table.shape[1]}}}", *lines, "\\end{tabular}\n"])
 
 
-def _numbers(values: pd.Series, spec: str) -> pd.Series:
-    """Format numbers. A missing one stays missing, also in any text that is joined to it."""
-    return values.map(f"{{:{spec}}}".format).astype(object).where(values.notna())
-
-
-def _limits(summary: pd.DataFrame, spec: str) -> pd.Series:
-    return "[" + _numbers(summary["low"], spec) + ", " + _numbers(summary["high"], spec) + "]"
+def _cell(text: str, is_stacked: bool) -> str:
+    """Set a number in mathematics, with any interval beside it or below it."""
+    mean, _, limits = text.partition(" ")
+    if not limits:
+        return f"${mean}$" if mean else "--"
+    if is_stacked:
+        return rf"\begin{{tabular}}[t]{{@{{}}c@{{}}}}${mean}$\\\scriptsize${limits}$\end{{tabular}}"
+    return rf"${mean}\ {limits}$"
 
 
 def draw(summary: pd.DataFrame, score: str, highlight: str, ax: Any) -> Any:

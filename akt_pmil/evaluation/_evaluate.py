@@ -1,26 +1,26 @@
 """Cross-validation of any estimators on the same splits."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
-from uuid import uuid4
-from warnings import warn
+from warnings import catch_warnings, warn
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
-from sklearn.utils.parallel import Parallel, delayed
+from joblib import effective_n_jobs
 from tqdm import tqdm
 
+from akt_pmil._system import in_new_workers
 from akt_pmil.bags import BagData
-from akt_pmil.evaluation import _methods
-from akt_pmil.evaluation._fold import Fold, run_fold
 from akt_pmil.evaluation._held_out import HeldOutComparison
+from akt_pmil.evaluation._methods import build_method, named_methods, wants_regression
 from akt_pmil.evaluation._metrics import HeldOutBags
-from akt_pmil.evaluation._scoring import Scorers, named_scorers
-from akt_pmil.evaluation._splits import NamedSplit, make_splits, repeats_of
-from akt_pmil.evaluation._task import LearningTask, define_task, instance_targets
-from akt_pmil.evaluation._training import Learner, unset
+from akt_pmil.evaluation._scoring import named_scorers
+from akt_pmil.evaluation._splits import make_splits, repeats_of
+from akt_pmil.evaluation._task import LearningTask, define_task, one_a_bag
+from akt_pmil.evaluation._training import Fold, Learner, check_grid, unset
+
+Fits = dict[tuple[str, int], Callable[[], Fold]]  # by the method's name and the split's number
 
 
 def evaluate(
@@ -81,8 +81,8 @@ def evaluate(
         Seeds the folds, and every method whose ``random_state`` is None. Each repeat of a repeated
         cross-validation adds 1 to the methods' seed.
     n_jobs : int, optional
-        The number of processes that fit; -1 is one for each core. They import their code from
-        disk, so they miss a function that you have patched in memory.
+        The number of processes that fit; -1 is one for each core. This process repeats the first
+        split, and does all the work if they disagree, as when you have patched code in memory.
     progress : bool, optional
         Whether to show a progress bar. By default only a terminal shows one.
 
@@ -101,128 +101,80 @@ def evaluate(
     >>> list(result.summary().columns), list(result.against("MI-SVM").index)
     (['mean', 'low', 'high'], ['MeanLogistic'])
     """
-    methods, scorers, grids = named_methods(methods), named_scorers(scoring), grids or {}
-    check_grid_names(grids, methods)
-    task = pose_task(data, methods, positive, regression, random_state)
-    task = replace(task, sources=dict(sources or {}))
+    grids, scorers, learners = grids or {}, named_scorers(scoring), {}
+    methods = named_methods(methods, grids)
+    task = define_task(data, positive, wants_regression(methods, regression), random_state)
+    task, is_regression = replace(task, sources=dict(sources or {})), task.kind == "regression"
     if per_group:
         _check_one_label_a_group(task)
-    learners, is_regression = {}, task.kind == "regression"
-    main = next(iter(scorers.values()), None)
-    for given in methods:
-        name, method = _methods.for_task({given: methods[given]}, is_regression).popitem()
-        is_named = isinstance(method, str)
-        learners[name] = Learner(
-            _methods.build_method(method, is_regression),
-            grids.get(given, {}),
-            scale=scale and is_named,
-            scorer=main,
-            as_given=not is_named,
-        )
-    if sources and not any(unset(learner.model, "sources") for learner in learners.values()):
+    for name, method in methods.items():
+        check_grid(build_method(method, is_regression), grid := grids.get(name, {}))
+        title = "AutoMILRegressor" if is_regression and name == method == "AutoMIL" else name
+        learners[title] = Learner(method, grid, scale, scorers)
+    if sources and not any(unset(build_method(x), "sources") for x in methods.values()):
         raise ValueError("no method can use the sources: none has a parameter sources=None")
-    splits = make_splits(task, cv, _one_a_bag(hold_out, "hold_out", data))
-    needs_auc = not is_regression and (main is None or str(main).startswith("roc_auc"))
-    if needs_auc and not HeldOutBags.of(task, splits).has_an_auc:
+    splits = make_splits(task, cv, one_a_bag(hold_out, "hold_out", data))
+    needs_auc = not is_regression and str([*scorers.values(), "roc_auc"][0]).startswith("roc_auc")
+    if needs_auc and not HeldOutBags.of(task, splits).varied.any():
         raise ValueError(
             "no split tests bags of two classes, so there is no AUC: the scores of different "
             "models cannot be ranked together. Use fewer, larger folds, or scoring='accuracy'"
         )
-    folds = _run(task, learners, splits, scorers, per_group, skip_failures, n_jobs, progress)
-    return HeldOutComparison(task, splits, folds, list(scorers), per_group)
 
-
-def pose_task(
-    data: BagData, methods: _methods.Methods, positive: Any, regression: bool | None, seed: int
-) -> LearningTask:
-    """Check the data, and decide what the methods are to learn from it."""
-    if not isinstance(data, BagData) or data.labels is None:
-        raise ValueError("data must be a BagData with labels: BagData(bags, labels, ids)")
-    given = {name: getattr(data, name) for name in ("labels", "ids", "groups")}
-    data = replace(data, **{name: _one_a_bag(x, name, data) for name, x in given.items()})
-    if regression is None:
-        regression = _methods.wants_regression(methods, np.asarray(data.labels), positive)
-    task = replace(define_task(data, positive, regression, seed), keeps_labels=positive is None)
-    return replace(task, instance_targets=instance_targets(task, data.instance_labels))
-
-
-def check_grid_names(grids: Mapping[str, Any], methods: Collection[str]) -> None:
-    for name in grids.keys() - set(methods):
-        raise ValueError(
-            f"grids has {name!r}, which is not among the methods: give each grid under its "
-            'method\'s name, as in {"mine": {"C": [1, 10]}}'
-        )
-
-
-def _run(
-    task: LearningTask,
-    learners: dict[str, Learner],
-    splits: list[NamedSplit],
-    scorers: Scorers,
-    per_group: bool,
-    skip_failures: bool,
-    n_jobs: int | None,
-    progress: bool | None,
-) -> dict[str, list[Fold]]:
-    """Let the methods take turns on each split, so that a fault in any of them shows early."""
-    seeds = [(task.seed + repeat) % 2**32 for repeat in repeats_of(splits)]
-    turns = [(name, *pair) for pair in zip(splits, seeds, strict=True) for name in learners]
-    # joblib starts new workers when their arguments change. Old ones may hold a user's old module.
-    workers = Parallel(n_jobs, return_as="generator", initializer=str, initargs=(uuid4(),))
-    outcomes = workers(
-        delayed(run_fold)(learners[name], replace(task, seed=seed), split, scorers, per_group)
-        for name, split, seed in turns
-    )
-    folds: dict[str, list[Fold]] = {name: [] for name in learners}
+    # The methods take turns on each split, so that a fault in any of them shows early.
+    seeded = [replace(task, seed=(random_state + repeat) % 2**32) for repeat in repeats_of(splits)]
+    fits: Fits = {
+        (name, number): partial(learner.test, seeded[number], split, per_group)
+        for number, split in enumerate(splits)
+        for name, learner in learners.items()
+    }
+    done: dict[str, dict[int, Fold]] = {name: {} for name in learners}
     hidden, warned = None if progress is None else not progress, set()
-    outcomes = tqdm(outcomes, total=len(turns), unit="fit", leave=False, disable=hidden)
-    for (name, split, _), fold in zip(turns, outcomes, strict=True):
-        if name not in folds:
+    outcomes = tqdm(_run(fits, n_jobs), total=len(fits), unit="fit", leave=False, disable=hidden)
+    for (name, number), fold in outcomes:
+        if name not in done:
             continue
         if isinstance(fold, Fold):
-            folds[name].append(fold)
+            done[name][number] = fold
             for text, category in fold.warnings:
                 if (name, text) not in warned:
                     warned.add((name, text))
-                    warn(f"{name}: {text}", category, stacklevel=3)
-        elif skip_failures and len(folds) > 1:
-            warn(f"{name} is left out, as it failed in a fold: {fold}", stacklevel=3)
-            del folds[name]
+                    warn(f"{name}: {text}", category, stacklevel=2)
+        elif skip_failures and len(done) > 1:
+            warn(f"{name} is left out, as it failed in a fold: {fold}", stacklevel=2)
+            del done[name]
         else:
-            raise ValueError(f"{name} failed in fold {split.name}: {fold}") from fold
-    return folds
+            raise ValueError(f"{name} failed in fold {splits[number].name}: {fold}") from fold
+    folds = {name: list(own.values()) for name, own in done.items()}
+    return HeldOutComparison(task, splits, folds, list(scorers), per_group)
 
 
-def named_methods(methods: Any, also: Collection[str] = ()) -> dict[str, Any]:
-    """Name each method. A value is an estimator, or a name from the library or from ``also``."""
-
-    def find(name: str) -> str:
-        return name if name in also else _methods.find_method(name)
-
-    if not isinstance(methods, Mapping):
-        names = methods if isinstance(methods, list | tuple) else [methods]
-        if not all(isinstance(name, str) for name in names):
-            raise ValueError('methods needs a name for each estimator, as in {"mine": estimator}')
-        methods = {find(name): name for name in names}
-    if not methods:
-        raise ValueError("there are no methods to compare")
-    return {
-        name: find(x) if isinstance(x, str) else _methods.check_estimator(name, x)
-        for name, x in methods.items()
-    }
+def _run(fits: Fits, n_jobs: int | None) -> Iterator[tuple[Any, Fold | ValueError]]:
+    """Yield each fit's key and outcome, in order. If the workers disagree, start again here."""
+    jobs = [partial(_attempt, key, fit) for key, fit in fits.items()]
+    if effective_n_jobs(n_jobs) > 1:
+        probes = [job for job, (_, number) in zip(jobs, fits, strict=True) if number == 0]
+        if (yield from in_new_workers(jobs, probes, _differ, n_jobs, return_as="generator")):
+            return
+    for job in jobs:
+        yield from job()
 
 
-def _one_a_bag(values: Any, name: str, data: BagData) -> Any:
-    if values is None:
-        return None
-    values = np.asarray(values.toarray() if sparse.issparse(values) else values)
-    if values.shape[1:] == (1,):
-        values = values[:, 0]
-    if values.shape[:1] != (len(data),):
-        raise ValueError(f"{name} needs a value for each of {len(data):,} bags, not {values.shape}")
-    if len(missing := np.argwhere(pd.isna(values))):
-        raise ValueError(f"{name} lacks a value for bag {missing[0, 0]}")
-    return np.array(values.tolist()) if values.dtype == object else values
+def _attempt(key: Any, fit: Callable[[], Fold]) -> list[tuple[Any, Fold | ValueError]]:
+    """Keep the warnings. An error is returned, so that the other methods can go on."""
+    try:
+        with catch_warnings(record=True) as caught:
+            fold = fit()
+    except ValueError as error:
+        return [(key, error)]
+    return [(key, fold._replace(warnings=tuple((str(x.message), x.category) for x in caught)))]
+
+
+def _differ(one: Fold | ValueError, other: Fold | ValueError) -> bool:
+    """Compare the scores and predictions, beyond the rounding that other threads bring."""
+    if isinstance(one, Fold) and isinstance(other, Fold):
+        return not np.allclose(one.answers[:2], other.answers[:2], 1e-3, 1e-4, equal_nan=True)
+    return type(one) is not type(other)
 
 
 def _check_one_label_a_group(task: LearningTask) -> None:

@@ -7,11 +7,12 @@ import pandas as pd
 
 from akt_pmil.evaluation._comparison import Comparison
 from akt_pmil.evaluation._display import score_title
-from akt_pmil.evaluation._fold import Fold
 from akt_pmil.evaluation._metrics import HeldOutBags, Measured
+from akt_pmil.evaluation._scoring import Answers
 from akt_pmil.evaluation._splits import NamedSplit, repeats_of
 from akt_pmil.evaluation._statistics import differences, possible_range
 from akt_pmil.evaluation._task import LearningTask
+from akt_pmil.evaluation._training import Fold
 
 _OUR_NAMES = {"roc_auc": "auc", "roc_auc_ovr": "auc"}
 
@@ -28,46 +29,37 @@ class HeldOutComparison(Comparison):
         per_group: bool,
     ) -> None:
         self.splits, self.tested, self._per_group = splits, HeldOutBags.of(task, splits), per_group
+        self._units = "bags" if task.groups is None else "groups"
         if per_group:
             bags, numbers = self.tested.task, self.tested.folds
             first = np.unique(numbers * len(bags) + bags.units, return_index=True)[1]
             groups = replace(bags, ids=np.asarray(bags.groups)).take(first)
             self.tested = HeldOutBags(groups, groups.units, numbers[first], self.tested.n_folds)
-        self.held_out, self.predicted, self.chosen, self._measured, rows = {}, {}, {}, {}, []
+        self.folds, self.held_out, self._measured, self._scorers, rows = folds, {}, {}, scorers, []
         for name, own in folds.items():
-            self.held_out[name] = np.concatenate([fold.answers.scores for fold in own])
-            self.predicted[name] = np.concatenate([fold.answers.predicted for fold in own])
-            self.chosen[name] = [fold.chosen for fold in own]
-            self._measured[name] = self.tested.measure(self.held_out[name], self.predicted[name])
+            scores, predicted = (np.concatenate([fold.answers[k] for fold in own]) for k in (0, 1))
+            self.held_out[name] = Answers(scores, predicted)
+            self._measured[name] = self.tested.measure(scores, predicted)
             for split, repeat, fold in zip(splits, repeats_of(splits), own, strict=True):
-                for row in fold.rows:
-                    row = {"method": name, "fold": split.name, **row, "repeat": repeat}
-                    row["n_folds"] = self.tested.n_folds
-                    chosen = {f"param_{k}" if k in row else k: x for k, x in fold.chosen.items()}
-                    rows.append(row | chosen)
+                about = {"repeat": repeat, "n_folds": self.tested.n_folds}
+                rows += [{"method": name, "fold": split.name} | row | about for row in fold.rows]
         self.metrics = list(self._measured[name])
         main = [*scorers, *self.metrics][0]
         super().__init__(pd.DataFrame(rows), main, "fold", n_folds=self.tested.n_folds)
-        self._scorers = scorers
 
     @property
     def scores(self) -> pd.DataFrame:
         """A row for each method and each tested bag, with its fold, group, label and score."""
         task, frames = self.tested.task, []
         folds = np.take([split.name for split in self.splits], self.tested.folds)
-        for name, scores in self.held_out.items():
+        for name, answers in self.held_out.items():
             about = {"bag": task.ids, "method": name, "fold": folds}
             about |= {} if task.groups is None else {"group": task.groups}
             labels = task.column_names("label") if task.kind == "multilabel" else ["label"]
             about |= zip(labels, task.labels.reshape(len(task), -1).T, strict=True)
-            about |= zip(task.column_names("score"), scores.T, strict=True)
+            about |= zip(task.column_names("score"), answers.scores.T, strict=True)
             frames.append(pd.DataFrame(about))
         return pd.concat(frames, ignore_index=True)
-
-    def sort(self, last: str) -> None:
-        """Put the rows in the order of the methods' scores, but for one method."""
-        means = self.summary()["mean"].drop(last, errors="ignore")
-        self.rows = self.rows.sort_values("method", key=lambda x: -x.map(means), kind="stable")
 
     def notes(self) -> list[str]:
         """Say which class is positive, and what limits the result."""
@@ -75,17 +67,15 @@ class HeldOutComparison(Comparison):
         if task.has_text_classes and task.keeps_labels:
             notes.append(f"The positive class, chosen from the bags, is {task.positive}.")
             taken = self.rows.get("positive_class", pd.Series()).dropna()
-            if n_other := (taken != task.positive).sum():
-                notes.append(
-                    f"In {n_other} of {len(taken)} fits, the training bags chose the other."
-                )
+            if n := (taken != task.positive).sum():
+                notes.append(f"In {n} of {len(taken)} fits, the training bags chose the other.")
         if tested.n_lacking_a_class and len(self.splits) > 1:
             notes.append(
                 f"{tested.n_lacking_a_class} of the folds lack a class, and give no AUC for it. "
                 "Training then has more of that class than the test, which lowers the accuracy."
             )
         if tested.too_few:
-            notes.append(f"The tested {self._units()} are too few to tell: there is no interval.")
+            notes.append(f"The tested {self._units} are too few to tell: there is no interval.")
         return notes
 
     def _with_influences(self, score: str) -> dict[str, Measured] | None:
@@ -108,11 +98,12 @@ class HeldOutComparison(Comparison):
     def _pair(self, method: str, score: str) -> pd.DataFrame:
         if (measured := self._with_influences(score)) is None or len(measured) == 1:
             return super()._pair(method, score)
-        others = pd.Index(self.methods, name="method").drop(method)
-        leads = [measured[method].minus(measured[name]) for name in others]
-        errors, freedom = np.transpose([self.tested.standard_error(x.influences) for x in leads])
-        estimate = np.round([lead.value for lead in leads], 12), errors, freedom
-        return differences(estimate, *possible_range(score, self.rows[score])).set_axis(others)
+        others, own = pd.Index(self.methods, name="method").drop(method), measured.pop(method)
+        leads = np.round([own.value - other.value for other in measured.values()], 12)
+        influences = [own.influences - other.influences for other in measured.values()]
+        errors, freedom = np.transpose([*map(self.tested.standard_error, influences)])
+        limits = possible_range(score, self.rows[score])
+        return differences((leads, errors, freedom), *limits).set_axis(others)
 
     def _units(self) -> str:
         return "bags" if self.tested.task.groups is None else "groups"
@@ -120,7 +111,7 @@ class HeldOutComparison(Comparison):
     def _basis(self, score: str) -> str:
         if self._with_influences(score) is None:
             return super()._basis(score)
-        return f"95% intervals over the {self.tested.units.max() + 1:,} tested {self._units()}"
+        return f"95% intervals over the {self.tested.units.max() + 1:,} tested {self._units}"
 
     def _caption(self) -> str:
         n_splits, scored = len(self.splits), "groups" if self._per_group else "bags"

@@ -1,46 +1,19 @@
-"""Methods by name: which are meant, whether they suit the task, and which are the default."""
+"""Methods by name: which are meant, and whether they suit the task."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from akt_pmil.bags import Array
 from akt_pmil.evaluation._pooled import PooledRidge
-from akt_pmil.evaluation._task import LearningTask, is_continuous
 from akt_pmil.io import name_key
 from akt_pmil.methods import METHODS, names_of
 
-Methods = Mapping[str, Any]  # each value is an estimator, or the name of one of the library's
 POOLED = "pooled"
 BAG_SCORERS: tuple[str, ...] = ("decision_function", "predict_proba", "predict")
-_USUAL = ["AutoMIL", "SetKernelSVM", "MILES", "mi-SVM", "MI-SVM"]
-_WITH_SOURCES = ["FewShotMIL", "AKT-MIL", "SetKernelSVM", "AutoMIL"]
-_MOST_EXACT_INSTANCES = 10_000  # a kernel matrix of 0.8 GB
-_MOST_COPIED_VALUES = 20_000_000  # every method but AutoMIL holds several float64 copies of them
-_RANK = 256
-
-
-def default_methods(task: LearningTask, has_settings: bool) -> tuple[list[str], int | None, str]:
-    """Give the methods for a task of this size, the rank of their kernels, and the reason.
-
-    Settings may be meant for any of the usual methods, so they keep them all.
-    """
-    if task.kind == "regression":
-        return ["AutoMILRegressor"], None, ""
-    names = _WITH_SOURCES if task.sources else _USUAL
-    n_instances = sum(map(len, task.bags))
-    if n_instances <= _MOST_EXACT_INSTANCES:
-        return names, None, ""
-    low_rank = f"With over {_MOST_EXACT_INSTANCES:,} instances, kernels have n_components={_RANK}."
-    if has_settings or n_instances * task.bags[0].shape[1] <= _MOST_COPIED_VALUES:
-        return names, _RANK, low_rank
-    names = ["FewShotMIL", "AutoMIL"] if task.sources else ["AutoMIL"]
-    why = f"With over {_MOST_COPIED_VALUES:,} values, the default is only {' and '.join(names)}."
-    return names, _RANK, f"{why} {low_rank}" if task.sources else why
 
 
 def find_method(name: str) -> str:
@@ -71,10 +44,45 @@ def find_method(name: str) -> str:
     return spellings[key]
 
 
+def named_methods(
+    methods: Any,
+    grids: Mapping[str, Any],
+    find: Callable[[str], str] = find_method,
+    published: Sequence[str] = (),
+    scorers: Sequence[str] = BAG_SCORERS,
+) -> dict[str, Any]:
+    """Give each method's name its estimator, or the library's name for one, as ``find`` spells it.
+
+    The ``published`` methods come last. An estimator needs one of the methods in ``scorers``.
+    """
+    if not isinstance(methods, Mapping):
+        names = methods if isinstance(methods, list | tuple) else [methods]
+        if not all(isinstance(name, str) for name in names):
+            raise ValueError('methods needs a name for each estimator, as in {"mine": estimator}')
+        methods = {find(name): name for name in names}
+    named = {
+        name: find(method) if isinstance(method, str) else check_estimator(name, method, scorers)
+        for name, method in methods.items()
+    }
+    for name in published:
+        if named.setdefault(name, name) != name:
+            raise ValueError(f"{name} is a published method here: give yours another name")
+    if not named:
+        raise ValueError("methods is empty, so there are no methods to compare")
+    for name in grids.keys() - named.keys():
+        raise ValueError(
+            f"grids has {name!r}, which is not among the methods: give each grid under its "
+            'method\'s name, as in {"mine": {"C": [1, 10]}}'
+        )
+    return named
+
+
 def build_method(method: Any, regression: bool = False) -> Any:
     """Turn a name into an estimator with its defaults. Training fills in the seed."""
     if not isinstance(method, str):
         return method
+    if regression and method == "AutoMIL":
+        method = "AutoMILRegressor"
     return PooledRidge(regression) if method == POOLED else METHODS[method].build(random_state=None)
 
 
@@ -113,29 +121,17 @@ def _takes_only_tables(model: Any) -> bool:
     return get_tags(model).input_tags.two_d_array and not get_tags(model).no_validation
 
 
-def wants_regression(methods: Methods, labels: Array, positive: Any) -> bool:
-    """Decide by the methods, or by the labels if every method can do either task."""
-    kinds = {_kind(method) for method in methods.values()}
-    if "regressor" in kinds:
-        return True
-    return "classifier" not in kinds and positive is None and is_continuous(labels)
-
-
-def for_task(methods: Methods, regression: bool) -> dict[str, Any]:
-    """Check that the methods suit the task. In a regression, AutoMIL means AutoMILRegressor."""
+def wants_regression(methods: Mapping[str, Any], regression: bool | None) -> bool | None:
+    """Check that the methods suit the task that is asked for, or else let them decide it."""
+    kinds = {name: kind for name, method in methods.items() if (kind := _kind(method))}
+    if regression is None and kinds:
+        regression = "regressor" in kinds.values()
     needed: Any = "regressor" if regression else "classifier"
-    suited = {}
-    for name, method in methods.items():
-        if _kind(method) not in (needed, None):
-            task = "a number" if regression else "a class"
-            raise ValueError(
-                f"{name} cannot predict {task}: choose from {', '.join(names_of(needed))}"
-            )
-        if regression and method == "AutoMIL":
-            suited["AutoMILRegressor" if name == method else name] = "AutoMILRegressor"
-        else:
-            suited[name] = method
-    return suited
+    for name, kind in kinds.items():
+        if kind != needed:
+            task, able = "a number" if regression else "a class", ", ".join(names_of(needed))
+            raise ValueError(f"{name} cannot predict {task}: choose from {able}")
+    return regression
 
 
 def _kind(method: Any) -> str | None:

@@ -6,7 +6,7 @@ Subtracting two methods' influences gives the variance of their paired differenc
 ``benchmarks/study.py`` measures how often the intervals cover the truth.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -32,8 +32,13 @@ class Measured(NamedTuple):
     value: float
     influences: Array
 
-    def minus(self, other: "Measured") -> "Measured":
-        return Measured(self.value - other.value, self.influences - other.influences)
+
+class _SampleSizes(NamedTuple):
+    """The most independent observations that the tested bags can be worth."""
+
+    total: float
+    balanced: float  # for a metric that weighs the classes equally
+    rarer_class: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,17 +72,14 @@ class HeldOutBags:
         return [np.flatnonzero(self.folds == fold) for fold in range(self.folds.max() + 1)]
 
     @cached_property
-    def n_lacking_a_class(self) -> int:
-        """Count the folds that test no bag of some class."""
-        if self.task.kind == "regression":
-            return 0
+    def varied(self) -> Array:
+        """Tell, for each fold and each column of targets, whether it tests both sides."""
         targets = self.task.targets
-        return sum(not _varies(targets[rows]).all() for rows in self.each_fold)
+        return np.array([_varies(targets[rows]) for rows in self.each_fold])
 
     @property
-    def has_an_auc(self) -> bool:
-        targets = self.task.targets
-        return any(_varies(targets[rows]).any() for rows in self.each_fold)
+    def n_lacking_a_class(self) -> int:
+        return 0 if self.task.kind == "regression" else np.sum(~self.varied.all(axis=1))
 
     @cached_property
     def too_few(self) -> bool:
@@ -88,16 +90,19 @@ class HeldOutBags:
         return n_units < _FEWEST_UNITS or round(self._sizes.rarer_class, 6) < _FEWEST_OF_A_CLASS
 
     @cached_property
-    def _sizes(self) -> "_SampleSizes":
-        return _sample_sizes(self.task, self.units)
-
-    @cached_property
-    def _unbiasing(self) -> Array:
-        """Give each tested bag Bessel's correction for the units of its class, as DeLong does."""
-        has_classes = self.task.kind in ("binary", "multiclass")
-        strata = self.task.y if has_classes else np.zeros(len(self.task))
-        n = pd.Series(self.units).groupby(strata).transform("nunique").to_numpy()
-        return np.sqrt(n / np.maximum(n - 1, 1))
+    def _sizes(self) -> _SampleSizes:
+        """A bag counts once however often it is tested, and so does a group of one label."""
+        targets, units = self.task.targets, self.units
+        _, bags, n_tests = np.unique(self.task.ids, return_inverse=True, return_counts=True)
+        sizes = np.bincount(units)[units]
+        sums = np.array([np.bincount(units, column)[units] for column in targets.T])
+        weights = np.where((sums % sizes == 0).all(axis=0), 1 / sizes, 1 / n_tests[bags])
+        total, positive = weights.sum(), weights @ targets[:, _varies(targets)]
+        if not len(positive):
+            return _SampleSizes(total, total, total)
+        each = 4 * positive * (total - positive) / total
+        rarer = stats.hmean(np.minimum(positive, total - positive))
+        return _SampleSizes(total, min(total, len(each) * stats.hmean(each)), rarer)
 
     def measure(self, scores: Array, predicted: Array | None = None) -> dict[str, Measured]:
         """Give each metric's mean over the folds. The arguments have a row for each tested bag.
@@ -122,7 +127,11 @@ class HeldOutBags:
         if self.too_few or np.isnan(influences).any():
             return np.nan, np.nan
         units, n_splits = self.units, len(self.each_fold)
-        by_split, influences = np.bincount(self.folds, influences), influences * self._unbiasing
+        by_split = np.bincount(self.folds, influences)
+        # Bessel's correction, for the units of each bag's class, as DeLong has it.
+        strata = self.task.y if self.task.kind in ("binary", "multiclass") else np.zeros(len(units))
+        n_units = pd.Series(units).groupby(strata).transform("nunique").to_numpy()
+        influences = influences * np.sqrt(n_units / np.maximum(n_units - 1, 1))
         by_unit = np.bincount(units, influences)
         by_test = np.bincount(units * n_splits + self.folds, influences)  # each unit in each split
         # The variance of one split's score that its test bags explain, and of the mean of them all.
@@ -140,7 +149,9 @@ class HeldOutBags:
         if not variance > 1e-20:
             return 0.0, len(by_unit) - 1
         # Satterthwaite's degrees of freedom for the sum of the two.
-        freedom = len(by_unit) - 1 if is_share else _degrees_of_freedom(by_unit)
+        freedom, squares = len(by_unit) - 1, by_unit**2
+        if not is_share and squares.var() > 0:
+            freedom = min(freedom, 2 * len(squares) * squares.mean() ** 2 / squares.var())
         if self.task.kind != "regression":
             freedom = min(freedom, self._sizes.rarer_class - 1)
         spread = from_bags**2 / freedom + from_splits**2 / max(n_splits - 1, 1)
@@ -181,9 +192,9 @@ def metrics(task: LearningTask, scores: Array, predicted: Array) -> dict[str, Me
     else:
         right = predicted == targets
         accuracy = _mean(right.mean(axis=1))
-        balanced = _over_columns(_mean_over_classes, targets.T, right.T)
-    varies = _varies(targets)
-    auc = _over_columns(_auc, targets.T[varies], scores.T[varies])
+        balanced = _over_columns([*map(_mean_over_classes, targets.T, right.T)])
+    aucs = [_auc(targets[:, k], scores[:, k]) for k in np.flatnonzero(_varies(targets))]
+    auc = _over_columns(aucs) if aucs else Measured(np.nan, np.full(len(task), np.nan))
     return {"auc": auc, "accuracy": accuracy, "balanced_accuracy": balanced}
 
 
@@ -218,13 +229,8 @@ def _r2(y: Array, errors: Array) -> Measured:
     return Measured(1 - unexplained, (unexplained * deviations - errors**2) / total)
 
 
-def _over_columns(
-    metric: Callable[[Array, Array], Measured], targets: Array, values: Array
-) -> Measured:
-    """Average a binary metric over classes or labels, which have a row each."""
-    parts = [metric(*pair) for pair in zip(targets, values, strict=True)]
-    if not parts:
-        return Measured(np.nan, np.full(targets.shape[1], np.nan))
+def _over_columns(parts: list[Measured]) -> Measured:
+    """Average a binary metric over classes or labels."""
     means, influences = zip(*parts, strict=True)
     return Measured(float(np.mean(means)), np.mean(influences, axis=0))
 
@@ -237,35 +243,3 @@ def _average(folds: list[Measured]) -> Measured:
     mean = float(np.mean(values))
     influences = np.concatenate([own + (value - mean) / len(own) for value, own in folds])
     return Measured(mean, np.nan_to_num(influences) / len(values))
-
-
-def _degrees_of_freedom(totals: Array) -> float:
-    """Return the degrees of freedom of the totals' variance, which heavy tails lower."""
-    squares, n = totals**2, len(totals)
-    if not squares.var() > 0:
-        return n - 1
-    return min(n - 1, 2 * n * squares.mean() ** 2 / squares.var())
-
-
-class _SampleSizes(NamedTuple):
-    total: float
-    balanced: float  # for a metric that weighs the classes equally
-    rarer_class: float
-
-
-def _sample_sizes(task: LearningTask, units: Array) -> _SampleSizes:
-    """Count the most independent observations that the tested bags can be worth.
-
-    A bag counts once however often it is tested, and so does a group whose bags share one label.
-    """
-    targets = task.targets
-    _, bags, n_tests = np.unique(task.ids, return_inverse=True, return_counts=True)
-    sizes = np.bincount(units)[units]
-    sums = np.array([np.bincount(units, column)[units] for column in targets.T])
-    weights = np.where((sums % sizes == 0).all(axis=0), 1 / sizes, 1 / n_tests[bags])
-    total, positive = weights.sum(), weights @ targets[:, _varies(targets)]
-    if not len(positive):
-        return _SampleSizes(total, total, total)
-    each = 4 * positive * (total - positive) / total
-    rarer = stats.hmean(np.minimum(positive, total - positive))
-    return _SampleSizes(total, min(total, len(each) * stats.hmean(each)), rarer)

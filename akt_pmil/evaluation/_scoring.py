@@ -13,7 +13,6 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import label_binarize
 from sklearn.utils.metaestimators import available_if
 
 from akt_pmil.bags import Array
@@ -22,6 +21,7 @@ from akt_pmil.metrics import auc
 from akt_pmil.preprocessing import BagPipeline
 
 Scorers = dict[str, Any]  # a column's name, and a scorer or scikit-learn's name for one
+RESERVED_COLUMNS = ("method", "fold", "repeat", "n_folds", "label", "seconds")
 # The scorers that are a mean over several labels, so that each label can have its own value.
 _MEANS_OVER_LABELS = ("roc_auc", "average_precision", "f1_macro", "precision_macro", "recall_macro")
 
@@ -46,7 +46,7 @@ def named_scorers(scoring: Any) -> Scorers:
         if len(scoring) < len(given):
             raise ValueError('scoring needs a name for each scorer, as in {"f2": scorer}')
     for name, scorer in scoring.items():
-        if name in ("method", "fold", "repeat", "n_folds", "label", "seconds"):
+        if name in RESERVED_COLUMNS:
             raise ValueError(f"the rows have a column {name} already: give the scorer another name")
         if isfunction(get_scorer(scorer)) and scorer.__module__.startswith("sklearn.metrics"):
             raise ValueError(f"{name} is a metric: pass sklearn.metrics.make_scorer({name})")
@@ -66,20 +66,13 @@ def last_step(model: Any) -> Any:
     return model if inner is None else last_step(inner)
 
 
-def score_bags(model: Any, bags: Any, kind: Kind) -> Array:
-    """Return a column of predicted numbers, or one of scores for each class or label.
-
-    Two classes have one column, which is about the greater. Probabilities become log odds.
-    """
-    if kind == "regression":
-        scores = model.predict(bags)
-    elif hasattr(model, "decision_function"):
-        scores = model.decision_function(bags)
-    elif hasattr(model, "predict_proba"):
-        scores = _log_odds(_chances(model, bags, kind))
-    else:
-        scores = label_binarize(model.predict(bags), classes=model.classes_, neg_label=-1)
-    return np.asarray(scores, float).reshape(len(scores), -1)
+def ranking_scores(model: Any, bags: Any) -> Array:
+    """Score bags for the greater of two classes. Probabilities become log odds."""
+    if hasattr(model, "decision_function"):
+        return _columns(model.decision_function(bags))[:, 0]
+    if hasattr(model, "predict_proba"):
+        return _log_odds(_chances(model, bags, "binary"))[:, 0]
+    return np.where(model.predict(bags) == model.classes_[-1], 1.0, -1.0)
 
 
 def predictions_from(scores: Array, kind: Kind) -> Array:
@@ -103,7 +96,7 @@ def ask(model: Any, task: LearningTask, with_chances: bool = False) -> Answers:
     if chances is not None and by_chances:
         scores = _log_odds(chances)
     elif has_scores:
-        scores = score_bags(model, own_copy(model, task.bags), kind)
+        scores = _columns(model.decision_function(own_copy(model, task.bags)))
         if kind == "multiclass" and predicted is not None and not _agree(scores, predicted):
             warn("it has no AUC, as decision_function gives no column for each class", stacklevel=1)
             return Answers(np.full(shape, np.nan), predicted)
@@ -113,11 +106,16 @@ def ask(model: Any, task: LearningTask, with_chances: bool = False) -> Answers:
         scores = predicted
     else:
         warn("it has predict alone, so its AUC is that of a ranking with ties", stacklevel=1)
-        return Answers(_checked(2.0 * predicted - 1, shape), predicted)
+        scores = np.where(predicted != task.positive_is_lesser, 1.0, -1.0)  # for the greater label
+    if scores.shape != shape or not np.isfinite(scores).all():
+        raise ValueError(
+            f"expected finite scores of shape {shape}, but got the shape {scores.shape}, with "
+            f"{np.sum(~np.isfinite(scores)):,} that are NaN or infinite"
+        )
     if task.positive_is_lesser:
         scores, chances = -scores, None if chances is None else 1 - chances
     predicted = predictions_from(scores, kind) if predicted is None else predicted
-    return Answers(_checked(scores, shape), predicted, chances)
+    return Answers(scores, predicted, chances)
 
 
 def average_groups(answers: Answers, task: LearningTask) -> Answers:
@@ -172,22 +170,16 @@ def _chances(model: Any, bags: Any, kind: Kind) -> Array:
     chances = model.predict_proba(bags)
     if isinstance(chances, list) and kind == "multilabel" and np.ndim(chances) == 3:
         return np.array(chances)[:, :, -1].T  # A forest gives two columns for each label.
-    chances = np.asarray(chances, float).reshape(len(chances), -1)
-    return chances[:, -1:] if kind == "binary" else chances
+    return _columns(chances)[:, -1:] if kind == "binary" else _columns(chances)
+
+
+def _columns(values: Any) -> Array:
+    return np.asarray(values, float).reshape(len(values), -1)
 
 
 def _log_odds(chances: Array) -> Array:
     tiny = np.finfo(float).tiny
     return np.log(chances + tiny) - np.log(np.maximum(1 - chances, 0) + tiny)
-
-
-def _checked(scores: Array, shape: tuple[int, ...]) -> Array:
-    if scores.shape != shape or not np.isfinite(scores).all():
-        raise ValueError(
-            f"expected finite scores of shape {shape}, but got the shape {scores.shape}, with "
-            f"{np.sum(~np.isfinite(scores)):,} that are NaN or infinite"
-        )
-    return scores
 
 
 def _agree(scores: Array, predicted: Array) -> bool:

@@ -19,7 +19,6 @@ from akt_pmil.evaluation._task import LearningTask
 from akt_pmil.io import listing, name_key, side_of
 
 _EXCLUDED = {"exclude", "excluded", "ignore", "ignored", "unused", "dropped", "skip", "none"}
-_MANY_BAGS = 300  # from here on, three inner folds are precise enough
 # A group with so many bags may be a site. It nearly determines the label if it explains this share
 # of the label's variance, as when nine in ten of its bags share one of two classes. Not tuned.
 _SITE_SIZE, _MOSTLY_EXPLAINED = 5, 0.6
@@ -33,16 +32,12 @@ class NamedSplit(NamedTuple):
     name: str
 
 
-class TooFewBagsError(ValueError):
-    """The bags cannot be split so that every training set has every class."""
-
-
 def make_splits(task: LearningTask, cv: Any, hold_out: Array | None = None) -> list[NamedSplit]:
     """Turn the ``cv`` of :func:`evaluate` into splits, and warn of what would flatter a method."""
     divided = task if hold_out is None else replace(task, groups=hold_out)
     values = np.array([*map(_fingerprint, task.bags)])
     if isinstance(cv, Integral) and int(cv) >= 2:
-        splits = _folds_with_copies_together(divided, int(cv), values)
+        splits = _copies_together(divided, int(cv), values)
     elif hasattr(cv, "get_n_splits"):
         with catch_warnings():
             filterwarnings("ignore", "The groups parameter is ignored")  # We count them below.
@@ -61,15 +56,13 @@ def make_splits(task: LearningTask, cv: Any, hold_out: Array | None = None) -> l
     return splits
 
 
-def _folds_with_copies_together(
-    task: LearningTask, n_folds: int, values: Array
-) -> list[NamedSplit]:
+def _copies_together(task: LearningTask, n_folds: int, values: Array) -> list[NamedSplit]:
     """Treat bags with equal values as one group, unless that leaves too few groups."""
     n, (_, first, copies) = len(task), np.unique(values, return_index=True, return_inverse=True)
     links = sparse.coo_array((np.ones(n), (task.units, task.units[first[copies]])), (n, n))
     groups = connected_components(links)[1][task.units]
     if len(np.unique(groups)) <= task.units.max():
-        with suppress(TooFewBagsError):
+        with suppress(ValueError):
             splits = random_splits(replace(task, groups=groups), n_folds)
             names = listing(task.ids[first[copies] != np.arange(n)].tolist())
             warn(f"bags with the values of another bag are kept in its fold: {names}", stacklevel=4)
@@ -82,14 +75,14 @@ def random_splits(task: LearningTask, n_folds: int) -> list[NamedSplit]:
     units, unit = task.units, "bag" if task.groups is None else "group"
     if task.kind == "regression":
         if units.max() < 3:
-            raise TooFewBagsError(f"cross-validation of a regression needs four {unit}s")
+            raise ValueError(f"cross-validation of a regression needs four {unit}s")
         n_folds = min(n_folds, units.max() + 1)
     for name, members in _class_members(task):
         n_folds = min(n_folds, len(np.unique(units[members])))
         if n_folds < 2:
             are_numbers = task.kind == "multiclass" and task.labels.dtype.kind in "iuf"
             hint = "; if the label is a quantity, add --regression" * are_numbers
-            raise TooFewBagsError(
+            raise ValueError(
                 f"{name} has one {unit}, but cross-validation needs two of each class{hint}"
             )
     strata = _strata(task)
@@ -117,11 +110,6 @@ def repeats_of(splits: list[NamedSplit]) -> list[int]:
         tested = set(split.test) if is_new else tested | set(split.test)
         repeats.append(repeats[-1] + is_new)
     return repeats
-
-
-def inner_splits(task: LearningTask) -> list[NamedSplit]:
-    """Return the folds on which a training set tunes and calibrates its model."""
-    return random_splits(task, 5 if len(task) < _MANY_BAGS else 3)
 
 
 def fixed_splits(task: LearningTask, folds: Array) -> list[NamedSplit]:
@@ -262,7 +250,7 @@ def _check_classes(task: LearningTask, splits: list[NamedSplit]) -> None:
     for name, members in _class_members(task):
         for split in splits:
             if not members[split.train].any():
-                raise TooFewBagsError(
+                raise ValueError(
                     f"all bags of {name} are in the fold {split.name!r}: none is left to train on"
                 )
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from akt_pmil._base import witness_class
 from akt_pmil.bags import Array, BagData
@@ -29,8 +29,8 @@ class LearningTask:
     bags: Any
     ids: Array
     labels: Array
-    kind: Kind
-    classes: Array
+    kind: Kind = "regression"
+    classes: Array = field(default_factory=lambda: np.array([]))
     positive: Any = None
     groups: Array | None = None
     sources: SourceBags = field(default_factory=dict)
@@ -128,12 +128,16 @@ class LearningTask:
         return np.array([find_label(label, self.classes, "training bag") for label in found])[codes]
 
 
-def define_task(data: BagData, positive: Any, regression: bool, seed: int) -> LearningTask:
-    """Decide the kind of task. Of two classes, the default positive one holds the witnesses."""
-    labels = np.asarray(data.labels)
-    task = partial(LearningTask, data.bags, data.ids, groups=data.groups, seed=seed)
+def define_task(data: BagData, positive: Any, regression: bool | None, seed: int) -> LearningTask:
+    """Check the data, and decide what to learn. If ``regression`` is None, the labels decide."""
+    if not isinstance(data, BagData) or data.labels is None:
+        raise ValueError("data must be a BagData with labels: BagData(bags, labels, ids)")
+    given = {
+        name: one_a_bag(getattr(data, name), name, data) for name in ("labels", "ids", "groups")
+    }
+    task = LearningTask(data.bags, **given, seed=seed, keeps_labels=positive is None)
+    labels = task.labels
     if labels.ndim == 2:
-        names = np.array(data.label_names or range(labels.shape[1]))
         if regression or not np.isin(labels, [0, 1]).all():
             raise ValueError(
                 "several label columns must each hold 0 and 1: to predict a number, name its "
@@ -141,58 +145,71 @@ def define_task(data: BagData, positive: Any, regression: bool, seed: int) -> Le
             )
         if positive is not None:
             raise ValueError("with several labels, choose one with --label-column, not --positive")
+        names = np.array(data.label_names or range(labels.shape[1]))
         for name in names[(labels == labels[0]).all(axis=0)]:
             raise ValueError(f"the label {name} is the same for every bag: leave its column out")
-        return task(labels, "multilabel", classes=names)
-    if regression:
+        task = replace(task, kind="multilabel", classes=names)
+    elif regression or (regression is None and positive is None and _is_continuous(labels)):
         if positive is not None:
             raise ValueError("--positive names a class, but regression has none")
         if len(np.unique(labels)) == 1:
             raise ValueError(f"every bag has the label {labels[0]}: there is nothing to predict")
-        return task(_numbers(labels), "regression", classes=np.array([]))
-    classes = class_names(labels, "the bags")
-    if positive is None and len(classes) > 2:
+        return replace(task, labels=_numbers(labels))
+    elif len(classes := class_names(labels, "the bags")) > 2 and positive is None:
         labels = labels.astype(str) if _has_fractions(labels) else labels
-        return task(labels, "multiclass", classes=np.unique(labels))
-    chosen = _default_positive(data) if positive is None else find_label(positive, classes)
-    negative = classes[classes != chosen][0] if len(classes) == 2 else f"not {chosen}"
-    return task(labels, "binary", classes=np.array([negative, chosen]), positive=chosen)
+        task = replace(task, labels=labels, kind="multiclass", classes=np.unique(labels))
+    else:
+        chosen = _default_positive(task) if positive is None else find_label(positive, classes)
+        negative = classes[classes != chosen][0] if len(classes) == 2 else f"not {chosen}"
+        task = replace(task, kind="binary", classes=np.array([negative, chosen]), positive=chosen)
+    return replace(task, instance_targets=_instance_targets(task, data.instance_labels))
 
 
-def _default_positive(data: BagData) -> Any:
+def one_a_bag(values: Any, name: str, data: BagData) -> Any:
+    """Give the values as an array with an entry for each bag, unless they are None."""
+    if values is None:
+        return None
+    values = np.asarray(values.toarray() if sparse.issparse(values) else values)
+    if values.shape[1:] == (1,):
+        values = values[:, 0]
+    if values.shape[:1] != (len(data),):
+        raise ValueError(f"{name} needs a value for each of {len(data):,} bags, not {values.shape}")
+    if len(missing := np.argwhere(pd.isna(values))):
+        raise ValueError(f"{name} lacks a value for bag {missing[0, 0]}")
+    return np.array(values.tolist()) if values.dtype == object else values
+
+
+def _default_positive(task: LearningTask) -> Any:
     try:
-        return witness_class(data.bags, np.asarray(data.labels))
+        return witness_class(task.bags, task.labels)
     except ValueError:  # Bags with text or gaps show no witnesses, so take the rarer class.
-        return pd.Series(data.labels).value_counts(sort=False).idxmin()
+        return pd.Series(task.labels).value_counts(sort=False).idxmin()
 
 
-def instance_targets(task: LearningTask, instance_labels: Any) -> list[Array] | None:
+def _instance_targets(task: LearningTask, instance_labels: Any) -> list[Array] | None:
     """Read instance labels that name a class, or that are 1 for a witness and -1 if not known."""
-    if instance_labels is None or task.kind == "regression":
+    if instance_labels is None:
         return None
     sizes = [len(own) for own in instance_labels]
     if sizes != [np.shape(bag)[0] for bag in task.bags]:
         raise ValueError("instance_labels needs a label for each instance of each bag")
     given = np.concatenate(instance_labels).reshape(sum(sizes), -1)
-    classes, found = set(task.labels.flat), set(np.unique(given))
-    if task.kind == "multilabel" and given.shape[1] != len(task.classes):
-        return None
-    if task.kind != "multilabel" and (classes <= found or given.dtype.kind in "UO"):
+    classes, found, targets = set(task.labels.flat), set(np.unique(given)), given == 1
+    if task.kind == "multilabel":
+        if given.shape[1] != len(task.classes):
+            return None
+    elif classes <= found or given.dtype.kind in "UO":
         targets = given == (task.positive if task.kind == "binary" else task.classes)
-    elif task.kind != "multilabel" and len(classes) > 2:
-        targets = (given == 1) & np.repeat(task.targets, sizes, axis=0)
-    else:
-        targets = given == 1
+    elif len(classes) > 2:
+        targets = targets & np.repeat(task.targets, sizes, axis=0)
     unknown = (given == -1) & (0 in found)  # Without zeros, the labels are -1 and 1.
     return np.split(np.where(unknown, np.nan, targets), np.cumsum(sizes)[:-1])
 
 
-def is_continuous(labels: Array) -> bool:
+def _is_continuous(labels: Array) -> bool:
     """Tell whether the labels are numbers that cannot well be classes."""
-    if labels.ndim != 1 or labels.dtype.kind not in "iuf":
-        return False
-    n_values = len(np.unique(labels))
-    return n_values > (2 if _has_fractions(labels) else _most_classes(labels))
+    most = 2 if _has_fractions(labels) else _most_classes(labels)
+    return labels.dtype.kind in "iuf" and len(np.unique(labels)) > most
 
 
 def class_names(labels: Array, whose: str) -> Array:
@@ -201,7 +218,7 @@ def class_names(labels: Array, whose: str) -> Array:
     if len(classes) == 1:
         raise ValueError(f"{whose} have a single class ({classes[0]}): at least two are needed")
     if len(classes) > _most_classes(labels):
-        hint = ", or predict a number with AutoMILRegressor" * is_continuous(labels)
+        hint = ", or predict a number with AutoMILRegressor" * _is_continuous(labels)
         raise ValueError(
             f"{whose} have {len(classes):,} different labels among {len(labels):,}, but a "
             f"classifier needs classes: check --label-column{hint}"

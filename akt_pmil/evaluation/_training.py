@@ -1,7 +1,8 @@
-"""Training as the command ``fit`` does it, and as ``evaluate`` does it in each fold."""
+"""One method on one split: tuning, training and testing. The command ``fit`` only trains."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from time import process_time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,16 +14,20 @@ from sklearn.svm import SVC, NuSVC
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+import akt_pmil.evaluation._scoring as scoring
 from akt_pmil._base import BagClassifier, name_classes
 from akt_pmil._sklearn import check_parameters
 from akt_pmil.bags import Array
-from akt_pmil.evaluation._metrics import HeldOutBags
-from akt_pmil.evaluation._scoring import apply_scorer, ask, last_step, own_copy
-from akt_pmil.evaluation._splits import NamedSplit, TooFewBagsError, inner_splits
+from akt_pmil.evaluation._methods import build_method
+from akt_pmil.evaluation._metrics import HeldOutBags, metrics
+from akt_pmil.evaluation._scoring import Answers, apply_scorer, ask, last_step, own_copy
+from akt_pmil.evaluation._splits import NamedSplit, random_splits
 from akt_pmil.evaluation._task import LearningTask, find_label
 from akt_pmil.preprocessing import BagPipeline, BagScaler
 from akt_pmil.solvers import fit_sigmoid
 from akt_pmil.transfer import OneVsRestTransfer
+
+_MANY_BAGS = 300  # from here on, three inner folds are precise enough
 
 
 class Fitted(NamedTuple):
@@ -37,69 +42,95 @@ class Fitted(NamedTuple):
         return task if self.scaler is None else replace(task, bags=self.scaler.transform(task.bags))
 
 
+class Fold(NamedTuple):
+    """The model's answers, their rows of metrics, what tuning chose, and what was warned of."""
+
+    answers: Answers
+    rows: list[dict[str, Any]]
+    chosen: dict[str, Any]
+    warnings: tuple[tuple[str, type[Warning]], ...] = ()
+
+
 @dataclass(frozen=True)
 class Learner:
-    """An estimator, the values to try for some of its parameters, and whether to standardise.
+    """An estimator or the library's name for one, and the values to try for some parameters.
 
-    ``on_fit`` is called after each fit, for a progress bar. Tuning goes by the ``scorer``, or else
-    by AUC or R². Of several classes, a transfer method without sources learns each with the others
-    as its sources, unless it is fitted ``as_given``.
+    Tuning goes by the first of the ``scorers``, or else by AUC or R². ``on_fit`` is called after
+    each fit, for a progress bar. An estimator is fitted as it is. A named method gets standardised
+    features if ``scale``; and if it could use sources but has none, it learns each of several
+    classes with the others as its sources.
     """
 
-    model: Any
-    grid: Any = field(default_factory=dict)
+    method: Any
+    grid: Any
     scale: bool = True
+    scorers: scoring.Scorers = field(default_factory=dict)
     on_fit: Callable[[], object] = lambda: None
-    scorer: Any = None
-    as_given: bool = False
 
-    def __post_init__(self) -> None:
-        check_grid(self.model, self.grid)
+    def test(self, task: LearningTask, split: NamedSplit, per_group: bool = False) -> Fold:
+        """Train on one side of the split, and score the other."""
+        start = process_time()
+        fitted = self.train(task.take(split.train))
+        about: dict[str, Any] = {"seconds": process_time() - start}
+        model, tested = fitted.model, fitted.scale(task.take(split.test))
+        answers, values = (
+            ask(model, tested, bool(self.scorers)),
+            scoring.instance_auc(model, tested),
+        )
+        if per_group:
+            answers = scoring.average_groups(answers, tested)
+            tested = tested.take(np.unique(tested.units, return_index=True)[1])
+        for name, scorer in self.scorers.items():
+            values[name] = apply_scorer(scorer, model, tested, answers, per_group)
+        if task.has_text_classes and task.keeps_labels:
+            about["positive_class"] = getattr(last_step(model), "positive_class_", None)
+        rows = _rows(tested, answers, values)
+        chosen = getattr(model, "best_params_", {}) | fitted.chosen
+        taken = {*scoring.RESERVED_COLUMNS, *rows[0], *about}
+        about |= {f"param_{name}" if name in taken else name: x for name, x in chosen.items()}
+        return Fold(answers, [row | about for row in rows], chosen)
 
     def train(self, task: LearningTask) -> Fitted:
         """Tune on inner folds of the task, if the grid offers a choice, and fit on all of it."""
         candidates = list(ParameterGrid(self.grid))
         if len(candidates) == 1:
             return self._fit(task, candidates[0])
-        try:
-            splits = inner_splits(task)
-        except TooFewBagsError as error:
-            raise ValueError(f"too few training bags to tune: {error}") from None
+        splits = _inner_splits(task, "tune")
         merits, scores = zip(*(self._try(task, splits, x) for x in candidates), strict=True)
         best = np.nanargmax(np.round(merits, 9))  # The first wins a tie, on every machine.
         return self._fit(task, candidates[best])._replace(held_out=scores[best])
 
     def calibrate(self, task: LearningTask, trained: Fitted) -> list[list[float]]:
         """Return a slope and an intercept for each column of scores, which give its log odds."""
-        splits, scores = inner_splits(task), trained.held_out
+        splits, scores = _inner_splits(task, "calibrate"), trained.held_out
         if scores is None:
             scores = self._try(task, splits, trained.chosen)[1]
         targets = HeldOutBags.of(task, splits).task.targets
         return [list(fit_sigmoid(*columns)) for columns in zip(targets.T, scores.T, strict=True)]
 
-    def _try(
-        self, task: LearningTask, splits: list[NamedSplit], params: dict[str, Any]
-    ) -> tuple[float, Array]:
+    def _try(self, task: LearningTask, splits: list[NamedSplit], params: Any) -> tuple[Any, Array]:
         """Give a setting's merit on the inner folds, and its held-out scores."""
-        answers, merits = [], []
+        scorer, answers, merits = next(iter(self.scorers.values()), None), [], []
         for train, test, _ in splits:
             fitted = self._fit(task.take(train), params)
             tested = fitted.scale(task.take(test))
-            answers.append(ask(fitted.model, tested, with_chances=self.scorer is not None))
-            if self.scorer is not None:
-                merits.append(apply_scorer(self.scorer, fitted.model, tested, answers[-1]))
+            answers.append(ask(fitted.model, tested, with_chances=scorer is not None))
+            if scorer is not None:
+                merits.append(apply_scorer(scorer, fitted.model, tested, answers[-1]))
         scores = np.concatenate([own.scores for own in answers])
-        if self.scorer is not None:
+        if scorer is not None:
             return np.nanmean(merits), scores
         main, *_ = HeldOutBags.of(task, splits).measure(scores).values()
         return main.value, scores
 
     def _fit(self, task: LearningTask, params: dict[str, Any]) -> Fitted:
         """Fit a copy of the model. One scaler serves the target bags and the sources."""
-        model, scaler = clone(self.model).set_params(**clone(params, safe=False)), None
+        model, scaler = clone(build_method(self.method, task.kind == "regression")), None
+        model.set_params(**clone(params, safe=False))
         model.set_params(**dict.fromkeys(unset(model, "random_state"), task.seed))
         sources = task.sources if unset(model, "sources") else {}
-        if self.scale and not getattr(model, "_scales_features", False):
+        scales_itself = getattr(model, "_scales_features", False)
+        if self.scale and isinstance(self.method, str) and not scales_itself:
             others = [bag for bags, _ in task.sources.values() for bag in bags]
             scaler = BagScaler().fit([*task.bags, *others])
             sources = {name: (scaler.transform(bags), y) for name, (bags, y) in sources.items()}
@@ -121,7 +152,7 @@ class Learner:
                 known = {find_label(label, classes): weight for label, weight in weights.items()}
                 arguments["sample_weight"] = np.array([known.get(x, 1) for x in task.labels])
                 model.set_params(class_weight=None)
-            if unset(model, "sources") and len(classes) > 2 and not self.as_given:
+            if unset(model, "sources") and len(classes) > 2 and isinstance(self.method, str):
                 model = OneVsRestTransfer(model, positive=task.positive, random_state=task.seed)
                 _fit_with_groups(model, task.bags, task.labels, task.groups, **arguments)
                 if task.kind == "binary":
@@ -145,6 +176,27 @@ def unset(model: Any, parameter: str) -> list[str]:
     """List the parameters of that name that are None, in the model and in its parts."""
     params = model.get_params().items()
     return [key for key, value in params if value is None and key.split("__")[-1] == parameter]
+
+
+def _inner_splits(task: LearningTask, purpose: str) -> list[NamedSplit]:
+    try:
+        return random_splits(task, 5 if len(task) < _MANY_BAGS else 3)
+    except ValueError as error:
+        raise ValueError(f"too few training bags to {purpose}: {error}") from None
+
+
+def _rows(task: LearningTask, answers: Answers, values: dict[str, Any]) -> list[dict[str, Any]]:
+    """Give one row, or one for each label and one for any scorers that judge all labels at once."""
+    if task.kind != "multilabel":
+        measured = metrics(task, answers.scores, answers.predicted)
+        return [{name: metric.value for name, metric in measured.items()} | values]
+    at_once = {name: value for name, value in values.items() if not isinstance(value, list)}
+    rows = []
+    for k, label in enumerate(task.classes):
+        alone = replace(task, kind="binary", labels=task.labels[:, k], positive=1)
+        own = {name: np.nan if name in at_once else value[k] for name, value in values.items()}
+        rows += [{"label": label} | row for row in _rows(alone, answers.column(k), own)]
+    return [*rows, {"label": "all"} | at_once] if at_once else rows
 
 
 def _fit_with_groups(model: Any, bags: Any, y: Any, groups: Array | None, **arguments: Any) -> Any:

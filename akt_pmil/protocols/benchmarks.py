@@ -1,10 +1,13 @@
 """Cross-validation on the public benchmarks, beside the book's rows for the library's methods."""
 
+import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
-from warnings import warn
+from warnings import catch_warnings, warn
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from akt_pmil import datasets, evaluation
@@ -20,9 +23,10 @@ from akt_pmil._runner import (
     run,
 )
 from akt_pmil.bags import BagData
-from akt_pmil.evaluation import Comparison, NamedSplit, evaluate
+from akt_pmil.evaluation import Comparison, Fold, HeldOutComparison, LearningTask, NamedSplit
 from akt_pmil.protocols.shared import Grids, Methods, attach_method, check_number
 
+Partition = tuple[LearningTask, list[NamedSplit]]
 CLASSIC_SETS = ["musk1", "musk2", "fox", "tiger", "elephant"]
 DEFAULTS = ["AutoMIL", "SetKernelSVM", "FewShotMIL", "MILES", "MI-SVM", "mi-SVM", "MeanLogistic"]
 _RBF = {"C": [1, 10], "gamma_scale": [1, 2, 4]}
@@ -43,6 +47,7 @@ def classic(
     data: str | Sequence[str] | BagData = "musk1",
     *,
     grids: Grids | None = None,
+    scoring: Any = None,
     n_folds: int | None = None,
     n_repeats: int = 1,
     positive: Any = None,
@@ -62,6 +67,8 @@ def classic(
         Any sets of :func:`~akt_pmil.datasets.load_benchmark`, "corel1000", or your own bags.
     grids : dict, optional
         For a method's name, the parameters to choose among, as in ``{"mine": {"C": [1, 10]}}``.
+    scoring : str, callable, list or dict, optional
+        As in :func:`~akt_pmil.evaluate`. The book has no such rows, so name every method you want.
     n_folds : int, optional
         The default is 10 for Musk1, Musk2, Fox, Tiger, Elephant and your own bags, and otherwise 5.
     n_repeats : int, default=1
@@ -69,8 +76,7 @@ def classic(
     positive : label, optional
         As in :func:`~akt_pmil.evaluate`, for your own bags.
     n_jobs : int, optional
-        The number of processes. By default, one for each core on the benchmarks, and as in
-        :func:`~akt_pmil.evaluate` on your own bags.
+        The number of processes. By default, one for each core.
     resume : str or Path, optional
         A folder in which finished fits are saved, and from which an interrupted run resumes.
 
@@ -78,8 +84,8 @@ def classic(
     -------
     Comparison
         Of AUC, for each data set. It has the book's methods at their defaults wherever they were
-        run, and the tuned ones if they were run on every set. Stored rows hold no bag's score, so
-        on a benchmark, or with ``resume``, the intervals are over folds and not over bags.
+        run, and the tuned ones if they were run on every set. Its rows hold no bag's score, so the
+        intervals are over folds. On your own bags they are those of :func:`~akt_pmil.evaluate`.
 
     Examples
     --------
@@ -89,37 +95,45 @@ def classic(
     """
     check_number("n_repeats", n_repeats, 1)
     check_number("n_folds", 2 if n_folds is None else n_folds, 2)
-    own = _methods_and_grids(methods, grids or {})
-    if isinstance(data, BagData) and resume is None:
-        methods, grids = ({name: pair[k] for name, pair in own.items()} for k in (0, 1))
-        cv = [x for r in range(n_repeats) for x in splits_of(data, n_folds or 10, r, positive)]
-        result = evaluate(data, methods, cv, grids=grids, positive=positive, n_jobs=n_jobs)
-        result.rows["origin"] = "computed"
-        return result
-    if positive is not None and not isinstance(data, BagData):
+    own, scorers = _methods_and_grids(methods, grids or {}), evaluation.named_scorers(scoring)
+    entries: dict[str, Any] = {"scoring": attach_method(scorers)} if scorers else {}
+    if isinstance(data, BagData):
+        partitions = [_partition(data, n_folds or 10, r, positive) for r in range(n_repeats)]
+        sets, entries = [attach(data)], entries | {"positive": positive, "keeps_answers": True}
+    elif positive is not None:
         raise ValueError("positive is for your own bags: the benchmarks' positive label is 1")
+    else:
+        sets = [*map(str.lower, np.atleast_1d(data))]
 
-    sets = [attach(data)] if isinstance(data, BagData) else [*map(str.lower, np.atleast_1d(data))]
-    cells: list[Cell] = []
-    absent = {}
-    for name in own:
-        entry: dict[str, Any] = {} if positive is None else {"positive": positive}
-        if not (isinstance(own[name][0], str) and own[name] == _named(name)):
-            entry["estimator"] = attach_method(own[name])
-        cells += [{**cell, **entry} for cell in cells_of([name], sets, n_folds, n_repeats)]
+    def cells_for(name: str, sets: Sequence[Any], **more: Any) -> list[Cell]:
+        return [{**x, **entries, **more} for x in cells_of([name], sets, n_folds, n_repeats)]
+
+    cells, absent = [], {}
+    for name, (method, choices) in own.items():
+        is_the_books = isinstance(method, str) and (method, choices) == _named(name)
+        more = {} if is_the_books else {"estimator": attach_method((method, choices))}
+        cells += cells_for(name, sets, **more)
     for name in [name for name in [*DEFAULTS, *TUNED] if name not in own]:
         for part in [sets] if name in TUNED else [[dataset] for dataset in sets]:
-            if is_published(CLASSIC, wanted := cells_of([name], part, n_folds, n_repeats)):
+            if is_published(CLASSIC, wanted := cells_for(name, part)):
                 cells += wanted
             elif is_published(CLASSIC, cells_of([name], part)):
                 absent[name] = name
     if absent:
         warn(
-            f"the book has no rows of {', '.join(absent)} for these folds and repeats. To compute "
-            f"one, add it to the methods, as in {dict([absent.popitem()])}",
+            f"the book has no rows of {', '.join(absent)} for these folds, repeats and scorers. "
+            f"To compute one, add it to the methods, as in {dict([absent.popitem()])}",
             stacklevel=2,
         )
-    return Comparison(run(CLASSIC, cells, n_jobs=n_jobs, resume=resume), "auc", "fold", "dataset")
+    # An edit to a scorer must show in the check of saved rows, and so must any in the answers.
+    tolerance = _TOLERANCE | dict.fromkeys([*scorers, "answers"], 1e-6)
+    rows = run(replace(CLASSIC, tolerance=tolerance), cells, n_jobs=n_jobs, resume=resume)
+    if not isinstance(data, BagData):
+        return Comparison(rows, next(iter(scorers), "auc"), "fold", "dataset")
+    rows = rows.drop(columns=["dataset", "estimator", *entries], errors="ignore")
+    folds = {name: _folds(its_rows) for name, its_rows in rows.groupby("method", sort=False)}
+    splits = [split for _, splits in partitions for split in splits]
+    return HeldOutComparison(partitions[0][0], splits, folds, list(scorers), per_group=False)
 
 
 def cells_of(
@@ -133,12 +147,21 @@ def cells_of(
     return cells
 
 
-def splits_of(data: BagData, n_folds: int, repeat: int, positive: Any = None) -> list[NamedSplit]:
-    task = evaluation.pose_task(data, {}, positive, regression=False, seed=repeat)
+def _partition(data: BagData, n_folds: int, repeat: int, positive: Any) -> Partition:
+    task = evaluation.define_task(data, positive, regression=False, seed=repeat)
     splits = evaluation.make_splits(task, n_folds)
     if len(splits) < n_folds:
         raise ValueError(f"n_folds is {n_folds}, but the smallest class allows only {len(splits)}")
-    return splits
+    return task, splits
+
+
+def _folds(rows: pd.DataFrame) -> list[Fold]:
+    """Turn one method's cells back into what its tests gave."""
+    folds = []
+    for _, cell in rows.groupby(["repeat", "fold"]):
+        answers = evaluation.Answers(*map(np.array, json.loads(cell["answers"].iloc[0])))
+        folds.append(Fold(answers, cell.drop(columns=["answers", "fold"]).to_dict("records"), {}))
+    return folds
 
 
 def _named(name: str) -> tuple[Any, Any]:
@@ -147,11 +170,14 @@ def _named(name: str) -> tuple[Any, Any]:
 
 def _methods_and_grids(methods: Methods, grids: Grids) -> dict[str, tuple[Any, Any]]:
     """Give each name its estimator, or the library's name for one, and its grid."""
-    named = evaluation.named_methods(methods, also=TUNED)
-    evaluation.check_grid_names(grids, named)
+
+    def find(name: str) -> str:
+        return name if name in TUNED else evaluation.find_method(name)
+
     pairs = {}
-    for name, method in named.items():
+    for name, method in evaluation.named_methods(methods, grids, find).items():
         method, usual = _named(method) if isinstance(method, str) else (clone(method), {})
+        evaluation.wants_regression({name: method}, regression=False)
         pairs[name] = method, grids.get(name, usual)
         evaluation.check_grid(evaluation.build_method(method), pairs[name][1])
     return pairs
@@ -163,25 +189,27 @@ def _load(dataset: str, download: bool = False) -> BagData:
     return datasets.load_benchmark(dataset, download)
 
 
-def _score(
-    data: BagData,
-    dataset: str,
-    method: str,
-    n_folds: int,
-    repeat: int,
-    fold: int,
-    positive: Any = None,
-    estimator: Attached | None = None,
-) -> list[Row]:
-    model, choices = estimator.value if estimator else _named(method)
-    cv = [splits_of(data, n_folds, repeat, positive)[fold - 1]]
-    options = {"positive": positive, "random_state": repeat, "progress": False}
-    rows = evaluate(data, {method: model}, cv, grids={method: choices}, **options).rows
-    rows = rows.drop(columns=["method", "n_folds", "repeat", "fold"]).round({"seconds": 2})
-    return [
-        {name: x if np.isscalar(x) else repr(x) for name, x in row.dropna().items()}
-        for _, row in rows.astype(object).iterrows()
-    ]
+def _prepare(data: BagData, cells: list[Cell]) -> dict[tuple[int, int], Partition]:
+    """Check the data, and make its folds, once for each number of folds and each repeat."""
+    wanted = {(cell["n_folds"], cell["repeat"]): cell.get("positive") for cell in cells}
+    with catch_warnings(action="ignore"):  # ``classic`` has warned of what a user's bags hold.
+        return {key: _partition(data, *key, positive) for key, positive in wanted.items()}
+
+
+def _score(partitions: dict[tuple[int, int], Partition], **cell: Any) -> list[Row]:
+    task, splits = partitions[cell["n_folds"], cell["repeat"]]
+    method, choices = cell["estimator"].value if "estimator" in cell else _named(cell["method"])
+    scorers = cell["scoring"].value if "scoring" in cell else {}
+    fold = evaluation.Learner(method, choices, scorers=scorers).test(task, splits[cell["fold"] - 1])
+    rows = []
+    for row in fold.rows:
+        # A tuned parameter may have the name of one of the cell's entries.
+        row = {f"param_{name}" if name in cell else name: x for name, x in row.items()}
+        row = {name: x if x is None or np.isscalar(x) else repr(x) for name, x in row.items()}
+        rows.append(row | {"seconds": round(row["seconds"], 2)})
+    if "keeps_answers" in cell:
+        rows[0]["answers"] = json.dumps([values.tolist() for values in fold.answers[:2]])
+    return rows
 
 
 def _is_spot_checked(cell: Mapping[str, Any]) -> bool:
@@ -190,6 +218,5 @@ def _is_spot_checked(cell: Mapping[str, Any]) -> bool:
 
 
 # One swapped pair of bags moves the AUC of a fold of Musk1 by 0.04. Times are not compared.
-CLASSIC = Experiment(
-    "classic", _score, _load, {"auc": 0.05, "instance_auc": 0.02}, _is_spot_checked
-)
+_TOLERANCE = {"auc": 0.05, "instance_auc": 0.02}
+CLASSIC = Experiment("classic", _score, _load, _TOLERANCE, _is_spot_checked, prepare=_prepare)

@@ -60,29 +60,19 @@ def method_entries(
     method of the library is only named, and a grid for it is written as JSON in the entry ``grid``.
     An estimator needs one of the methods named in ``scorers``.
     """
-    is_several = isinstance(methods, Mapping | Sequence) and not isinstance(methods, str)
-    names: list[Any] = list(methods) if is_several else [methods]
-    if not all(isinstance(name, str) for name in names):
-        raise ValueError('methods needs a name for each estimator, as in {"mine": estimator}')
-    grids = grids or {}
-    evaluation.check_grid_names(grids, [*names, *published])
-    entries: dict[str, dict[str, Any]] = {}
-    for name in dict.fromkeys([*names, *published]):
-        entries[name] = {"method": name}
-        if isinstance(methods, Mapping) and methods.get(name, name) != name:
-            if name in published:
-                raise ValueError(f"{name} is a published method here: give yours another name")
-            estimator = methods[name]
-            if isinstance(estimator, str):  # a method of the library, with its defaults
-                estimator = choose(METHODS, estimator, "method").build()
-            evaluation.check_estimator(name, estimator, scorers)
+    grids, entries = grids or {}, []
+    # Names stay as they are, since each protocol has its own variants of the methods.
+    for name, method in evaluation.named_methods(methods, grids, str, published, scorers).items():
+        entry: dict[str, Any] = {"method": name}
+        if method != name:
+            is_named = isinstance(method, str)  # a method of the library, with its defaults
+            estimator = choose(METHODS, method, "method").build() if is_named else clone(method)
             evaluation.check_grid(estimator, grids.get(name) or {})
-            entries[name]["estimator"] = attach_method(OwnMethod(clone(estimator), grids.get(name)))
+            entry["estimator"] = attach_method(OwnMethod(estimator, grids.get(name)))
         elif name in grids:
-            entries[name]["grid"] = _as_text(grids[name])
-    if not entries:
-        raise ValueError("methods is empty")
-    return list(entries.values())
+            entry["grid"] = json.dumps(grids[name], sort_keys=True, default=_as_list)
+        entries.append(entry)
+    return entries
 
 
 def attach_method(method: Any) -> Attached:
@@ -98,13 +88,8 @@ def find_variant(name: str, variants: Mapping[str, Variant], kind: Kind = "class
     return choose(options, name, "method")
 
 
-def _as_text(grid: Any) -> str:
-    return json.dumps(grid, sort_keys=True, default=lambda values: np.asarray(values).tolist())
-
-
-def ranking_scores(model: Any, bags: Any) -> Any:
-    """Score bags for the positive class, as ``evaluate`` does."""
-    return evaluation.score_bags(model, bags, "binary")[:, 0]
+def _as_list(values: Any) -> Any:
+    return np.asarray(values).tolist()
 
 
 def choose(options: Mapping[str, T], name: str, what: str) -> T:
@@ -134,13 +119,6 @@ def check_range(name: str, values: Any, low: float, high: float = np.inf) -> Non
     """Refuse a parameter unless its value, or each value of its list, is from low to high.
 
     If ``low`` is an ``int``, the values must be whole numbers too.
-
-    Examples
-    --------
-    >>> check_range("ratios", [0.2, 1], 0.04, 1)
-    >>> check_range("n_repeats", 2.5, 1)
-    Traceback (most recent call last):
-    ValueError: n_repeats must be a whole number of at least 1, not 2.5
     """
     is_list = isinstance(values, list | tuple | range | np.ndarray)
     kind, noun = (Integral, "whole number") if isinstance(low, int) else (Real, "number")

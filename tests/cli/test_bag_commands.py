@@ -43,7 +43,7 @@ def run(command_line):
 
 
 def named(*methods):
-    return list(Request.parse(methods, None, None, has_sources=False, scale=True).methods)
+    return list(Request(methods, None, None, sources=None).methods)
 
 
 def frame(text):

@@ -17,10 +17,9 @@ from sklearn.pipeline import make_pipeline
 
 from akt_pmil import AutoMIL, BagScaler, FewShotMIL, evaluate, load_model, read_bags, save_model
 from akt_pmil.baselines import SetKernelSVM
-from akt_pmil.cli.bags import _photo_folders
+from akt_pmil.cli.bags import _methods, _photo_folders
 from akt_pmil.cli.bags._figures import file_names
 from akt_pmil.datasets import make_bags
-from akt_pmil.evaluation import _methods
 from akt_pmil.io import read_model
 
 SVM = "-m SetKernelSVM"

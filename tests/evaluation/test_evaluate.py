@@ -372,4 +372,5 @@ def test_a_grid_stays_with_its_method_when_two_names_mean_one_regressor():
     methods["mine"] = on_means(LinearRegression())
     grids = {"mine": {"linearregression__fit_intercept": [False]}}
     result = evaluate(data, methods, 2, grids=grids)
-    assert result.chosen["mine"] == [{"linearregression__fit_intercept": False}] * 2
+    chosen = result.rows.set_index("method")["linearregression__fit_intercept"]
+    assert chosen.dropna().to_dict() == {"mine": False}

@@ -1,5 +1,6 @@
 """The classic protocol, on the book's data and on a user's."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -85,8 +86,48 @@ def test_each_repeat_on_own_data_is_evaluate_with_its_seed_whether_or_not_it_is_
         np.testing.assert_allclose(result.rows[expected.columns], expected, atol=1e-6)
         assert {seed for seed, _ in fits} == {0, 1}
         assert all(set(np.unique(groups, return_counts=True)[1]) == {2} for _, groups in fits)
-    once = protocols.classic(methods, data, **options)
-    pd.testing.assert_frame_equal(once.summary(), each[0].summary())
+
+
+@pytest.mark.parametrize("scoring", [None, "f1_macro"])
+@pytest.mark.parametrize("several_labels", [False, True])
+def test_saved_fits_give_the_intervals_and_scores_of_evaluate(tmp_path, scoring, several_labels):
+    data = patients()
+    if several_labels:
+        data = replace(data, labels=np.c_[data.labels, np.arange(40) // 20])
+    methods, options = ["SetKernelSVM", "MeanLogistic"], {"scoring": scoring, "n_jobs": 1}
+    expected = evaluate(data, methods, 2, **options)
+    for resume, origin in [(None, "computed"), (tmp_path, "computed"), (tmp_path, "saved")]:
+        result = protocols.classic(methods, data, n_folds=2, resume=resume, **options)
+        assert set(result.rows.origin) == {origin} and repr(result) == repr(expected)
+        pd.testing.assert_frame_equal(result.summary("auc"), expected.summary("auc"))
+        pd.testing.assert_frame_equal(result.scores, expected.scores)
+
+
+def test_a_scorer_is_the_main_score_on_a_benchmark_and_an_edit_to_it_shows(tmp_path):
+    def mean(sign):
+        def signed(model, bags, y):
+            return sign * model.score(bags, y)
+
+        options = {"scoring": {"signed": signed}, "n_jobs": 1, "resume": tmp_path}
+        with pytest.warns(UserWarning, match="no rows of AutoMIL"):
+            result = protocols.classic("SetKernelSVM", **options)
+        return result.summary()["mean"].item() / result.rows.accuracy.mean()
+
+    assert [mean(1), mean(-1)] == pytest.approx([1, -1])
+
+
+def test_copies_are_warned_of_without_hiding_the_estimators_warnings():
+    class Warns(SetKernelSVM):
+        def fit(self, bags, y):
+            warnings.warn("a doubt", stacklevel=1)
+            return super().fit(bags, y)
+
+    data = replace(patients(), groups=None)
+    data = replace(data, bags=[*data.bags[:-1], data.bags[2]])
+    with pytest.warns(UserWarning) as caught:
+        protocols.classic({"mine": Warns()}, data, n_folds=2, n_jobs=1)
+    copies, doubt = (str(warning.message) for warning in caught)
+    assert "kept in its fold" in copies and "a doubt" in doubt
 
 
 @pytest.mark.parametrize(

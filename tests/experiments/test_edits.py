@@ -8,6 +8,7 @@ import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from akt_pmil import AKTMIL, evaluate, protocols
+from akt_pmil.baselines import SetKernelSVM
 from akt_pmil.datasets import make_bags
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -34,7 +35,9 @@ def test_a_users_estimator_never_gets_its_old_rows(tmp_path, monkeypatch, resume
         monkeypatch.setenv("SIGN", sign)
         data, folder = make_bags(40, random_state=0), tmp_path if resumes else None
         with pytest.warns(UserWarning, match="not much of a model"):
-            return protocols.classic({"mine": Signed()}, data, n_folds=4, resume=folder).rows
+            return protocols.classic(
+                {"mine": Signed()}, data, n_folds=4, n_jobs=1, resume=folder
+            ).rows
 
     before, again, after = rows("1"), rows("1"), rows("-1")
     assert {*again["origin"]} == {"saved" if resumes else "computed"}
@@ -50,6 +53,13 @@ def test_the_workers_of_evaluate_do_not_outlive_an_edit(monkeypatch):
     before, after = aucs("1"), aucs("-1")
     assert before.mean() > 0.7
     assert after.tolist() == pytest.approx((1 - before).tolist())
+
+
+def test_evaluate_does_without_workers_that_miss_a_patch(monkeypatch):
+    monkeypatch.setattr(SetKernelSVM, "decision_function", lambda self, bags: np.zeros(len(bags)))
+    rows = evaluate(make_bags(40, random_state=0), ["MeanLogistic", "SetKernelSVM"], n_jobs=2).rows
+    assert rows["fold"].tolist() == [*"12345"] * 2
+    assert rows["auc"][5:].tolist() == [0.5] * 5
 
 
 def test_an_edit_to_the_library_replaces_that_methods_published_rows(monkeypatch):

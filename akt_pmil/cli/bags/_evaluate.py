@@ -108,7 +108,7 @@ def evaluate(
     from akt_pmil.cli.bags._methods import Request
     from akt_pmil.io import files_read, read_splits, write_csv
 
-    request = Request.parse(methods, settings, tune, bool(sources), scale)
+    request = Request(methods, settings, tune, sources)
     if sum(option is not None for option in (folds, fold_column, splits, test)) > 1:
         raise ValueError(
             "--folds, --fold-column, --splits and --test each set the splits: give one of them"
@@ -123,26 +123,17 @@ def evaluate(
         require("matplotlib", "book")
         if roc.suffix.lower() not in _PLOT_FORMATS:
             raise ValueError(f"cannot draw {roc}: its name must end in {', '.join(_PLOT_FORMATS)}")
-    choice = inputs.choose_columns(
-        bag_column,
-        label_columns,
-        ignore_columns,
-        keep_columns,
-        group_column,
-        skip_unlabelled,
-        fold_column,
-    )
+    columns = bag_column, label_columns, ignore_columns, keep_columns, group_column
+    choice = inputs.choose_columns(*columns, skip_unlabelled, fold_column)
     reader = inputs.Reader(choice, inputs.photo_settings(file, features, network), jobs or -1)
     with Outputs() as outputs:
         outputs.protect(inputs.files_behind(file, *labels or (), test, test_labels, *sources or ()))
         outputs.protect([*reader.network_files(), *(files_read(splits) if splits else ())])
         table_scratch, scores_scratch, roc_scratch = map(outputs.file, (out, scores, roc))
         data = reader.read(file, labels)
-        request = request.for_task(np.asarray(data.labels), regression, positive)
-        if request.regression and roc:
+        task = request.task(data, reader, positive, regression, seed)
+        if (regression := task.kind == "regression") and roc:
             raise ValueError("--roc needs classes, but the label is a number to predict")
-        task = evaluation.define_task(data, positive, request.regression, seed)
-        task = inputs.add_sources(task, data, sources, reader)
 
         cv: Any = read_splits(splits, data) if splits else folds or _FOLDS
         if fold_column is not None:
@@ -159,27 +150,24 @@ def evaluate(
             )
             cv = evaluation.fixed_splits(task, sides)
 
-        names, rank, why = list(request.methods), None, ""
-        if not names:
-            names, rank, why = evaluation.default_methods(task, bool(settings or tune))
-            if "n_components" in request.settings | request.grid:
-                why = ""
-        learners = request.learners([*names, evaluation.POOLED], rank)
+        names, why = ([*request.methods], []) if methods else request.defaults_to_evaluate(task)
+        compared = {name: request.methods.get(name, name) for name in [*names, evaluation.POOLED]}
         result = evaluation.evaluate(
             data,
-            {name: request.methods.get(name, name) for name in learners},
+            compared,
             cv,
-            grids={name: learner.grid for name, learner in learners.items()},
+            grids=request.grids(compared, regression),
             sources=task.sources,
             positive=positive,
-            regression=request.regression,
+            regression=regression,
             scale=scale,
-            skip_failures=not request.methods,
+            skip_failures=not methods,
             random_state=seed,
             n_jobs=jobs,
         )
-        result.sort(last=evaluation.POOLED)
-
+        # The best method comes first, and the baseline last.
+        means = result.summary()["mean"].drop(evaluation.POOLED, errors="ignore")
+        result.rows = result.rows.sort_values("method", key=lambda x: -x.map(means), kind="stable")
         if out:
             write_csv(table_scratch, *report.comparison_table(result))
         if scores:
@@ -188,11 +176,10 @@ def evaluate(
             from akt_pmil.cli.bags._figures import draw_roc
 
             draw_roc(roc_scratch, result)
-    fixed = not isinstance(cv, int)
-    heading = [report.describe(task), report.describe_splits(task, result.splits, fixed), why]
+    splitting = report.describe_splits(task, result.splits, fixed=not isinstance(cv, int))
     notes = ["The baseline to beat is pooled: ridge regression on each bag's mean and maximum."]
-    for name, folds_chose in result.chosen.items():
-        tuned = [{key: x[key] for key in x if key in request.grid} for x in folds_chose]
+    for name, its_folds in result.folds.items():
+        tuned = [{k: x for k, x in fold.chosen.items() if k in request.tuned} for fold in its_folds]
         notes += [f"{name} chose {report.describe_tuning(tuned)}."] if any(tuned) else []
-    paragraphs = [filter(None, heading), [report.comparison_text(result)], notes + result.notes()]
-    outputs.report("\n\n".join(map("\n".join, paragraphs)))
+    lines = [report.describe(task), splitting, *why, "", report.comparison_text(result), ""]
+    outputs.report("\n".join([*lines, *notes, *result.notes()]))

@@ -33,7 +33,7 @@ def draw_roc(path: Path, result: HeldOutComparison) -> None:
         figure = Figure(figsize=(5.5, 5.5), layout="constrained")
         axes = figure.subplots()
         for index, (name, mean) in enumerate(result.summary()["mean"].items()):
-            own, label = result.held_out[name], f"{name} (AUC {mean:.3f})"
+            own, label = result.held_out[name].scores, f"{name} (AUC {mean:.3f})"
             curves = [
                 np.interp(_RATES, *roc_curve(targets[x, k], own[x, k])[:2]) for x, k in problems
             ]

@@ -2,18 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 from warnings import warn
 
 from typer import Option
 
 from akt_pmil.cli import _options as options
 from akt_pmil.cli._outputs import Outputs
-from akt_pmil.methods import METHODS
-
-if TYPE_CHECKING:
-    from akt_pmil.cli.bags._methods import Request
-    from akt_pmil.io import ColumnOptions
 
 
 def fit(
@@ -65,7 +60,6 @@ def fit(
       akt-pmil fit few.csv --method AKT-MIL --sources sky.csv --sources sea.csv
       akt-pmil fit photos/ --positive horses
     """
-    import numpy as np
     from sklearn.pipeline import Pipeline
     from tqdm import tqdm
 
@@ -73,14 +67,14 @@ def fit(
     from akt_pmil.cli.bags import _inputs as inputs
     from akt_pmil.cli.bags import _report as report
     from akt_pmil.cli.bags._methods import Request
-    from akt_pmil.evaluation import POOLED, define_task
+    from akt_pmil.cli.bags._predictor import column_notes
+    from akt_pmil.evaluation import POOLED, Learner
     from akt_pmil.io import write_model
 
-    methods = None if method is None else [method]
-    request = Request.parse(methods, settings, tune, bool(sources), scale)
+    request = Request(None if method is None else [method], settings, tune, sources)
     if len(request.methods) > 1:
         raise ValueError("fit takes one method; evaluate compares several")
-    if "positive" in request.settings | request.grid:
+    if "positive" in request.grid:
         raise ValueError("name the positive class with --positive")
     if ":" in (method or "") or POOLED in request.methods:
         raise ValueError(
@@ -95,16 +89,16 @@ def fit(
         outputs.protect(reader.network_files())
         scratch = outputs.file(out)
         data = reader.read(file, labels)
-        request = request.for_task(np.asarray(data.labels), regression, positive)
-        regression = request.regression
-        (name,) = request.methods or [_default_method(request, reader.photos is not None)]
-        learner = request.learners([name])[name]
-        task = define_task(data, positive, regression, seed)
-        task = inputs.add_sources(task, data, sources, reader)
-        notes = _column_notes(choice)
+        # The model learns the labels 0 and 1, and gets their names afterwards.
+        task = replace(request.task(data, reader, positive, regression, seed), keeps_labels=False)
+        (name,) = request.methods or [request.default_to_fit(task, reader.photos is not None)]
+        if regression := task.kind == "regression":
+            name = "AutoMILRegressor" if name == "AutoMIL" else name
+        grid = request.grids({name: name}, regression)[name]
+        notes = column_notes(choice)
         notes |= {"feature_names": data.feature_names, "photos": reader.photos}
         with tqdm(unit="fit", leave=False, disable=None) as bar:
-            learner = replace(learner, on_fit=bar.update)
+            learner = Learner(name, grid, scale, on_fit=bar.update)
             trained = learner.train(task)
             if calibrate and not regression and not hasattr(trained.model, "predict_proba"):
                 try:
@@ -122,30 +116,3 @@ def fit(
         write_model(scratch, Pipeline(steps), notes)
     tuned = f" with {report.describe_tuning([trained.chosen])}" if trained.chosen else ""
     outputs.report(f"{report.describe(task)}\nSaved {name}{tuned} to {out}")
-
-
-def _default_method(request: "Request", photos: bool) -> str:
-    """Take the usual method, or else the next that has every parameter to tune."""
-    if request.regression:
-        return "AutoMILRegressor"
-    names = ["AutoMIL", "FewShotMIL", "AKT-MIL" if request.has_sources else "SetKernelSVM"]
-    if photos or request.has_sources or request.settings:
-        names.remove("AutoMIL")
-    return next((x for x in names if all(map(METHODS[x].takes, request.grid))), names[0])
-
-
-def _column_notes(choice: "ColumnOptions") -> dict[str, Any]:
-    """Remember the columns' names. Positions are not kept: a file without labels has others."""
-
-    def named(columns: Any) -> Any:
-        if isinstance(columns, list):
-            return [column for column in columns if isinstance(column, str)]
-        return columns if isinstance(columns, str) else None
-
-    return {
-        "bag_column": named(choice.bag),
-        "label_column": named(choice.label),
-        "group_column": named(choice.group),
-        "ignore_columns": named(choice.ignore),
-        "keep_columns": named(choice.keep),
-    }

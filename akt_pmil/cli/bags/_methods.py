@@ -1,87 +1,94 @@
-"""Methods and their parameters, as they are typed on the command line."""
+"""Methods and their parameters, as they are typed on the command line or by default."""
 
 import ast
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from akt_pmil import evaluation
-from akt_pmil.bags import Array
-from akt_pmil.evaluation import Learner, build_method
+from akt_pmil.bags import BagData
+from akt_pmil.cli.bags._inputs import Reader, add_sources
+from akt_pmil.evaluation import LearningTask
 from akt_pmil.methods import METHODS, names_of
 
+Texts = Sequence[str] | None
+_USUAL = ["AutoMIL", "SetKernelSVM", "MILES", "mi-SVM", "MI-SVM"]
+_WITH_SOURCES = ["FewShotMIL", "AKT-MIL", "SetKernelSVM", "AutoMIL"]
+_MOST_EXACT_INSTANCES = 10_000  # a kernel matrix of 0.8 GB
+_MOST_COPIED_VALUES = 20_000_000  # every method but AutoMIL holds several float64 copies of them
+_RANK = 256
 
-@dataclass(frozen=True)
+
 class Request:
-    """The methods that were named, with the values to set and the values to try.
+    """The methods that were named, and their parameters' values, checked before any file is read.
 
-    ``methods`` maps each name to itself, or to an estimator of the user's own.
+    ``methods`` maps each name to itself, or to an estimator of the user's own. ``grid`` has the
+    values to try, and the only one of each parameter that is set.
     """
 
-    methods: dict[str, Any]
-    settings: dict[str, Any]
-    grid: dict[str, list[Any]]
-    has_sources: bool
-    scale: bool
-    regression: bool = False
-
-    @classmethod
-    def parse(
-        cls,
-        methods: Sequence[str] | None,
-        settings: Sequence[str] | None,
-        tune: Sequence[str] | None,
-        has_sources: bool,
-        scale: bool,
-    ) -> "Request":
-        """Read the options, and find what is wrong with them before any file is read."""
-        request = cls(
-            _find_methods([name.strip() for group in methods or () for name in group.split(",")]),
-            _assignments("--set", settings, _value),
-            _assignments("--tune", tune, lambda text: [*map(_value, text.split(","))]),
-            has_sources,
-            scale,
-        )
-        for name in request.settings.keys() & request.grid.keys():
+    def __init__(self, methods: Texts, settings: Texts, tune: Texts, sources: Any) -> None:
+        self.methods = _find_methods([x.strip() for text in methods or () for x in text.split(",")])
+        self.settings, self.sources = _assignments("--set", settings, _value), sources
+        self.tuned = _assignments("--tune", tune, lambda text: [*map(_value, text.split(","))])
+        for name in self.settings.keys() & self.tuned.keys():
             raise ValueError(f"{name} has both --set and --tune: give one of them")
-        if request.methods:
-            request.learners(list(request.methods))
-        return request
+        self.grid = {key: [value] for key, value in self.settings.items()} | self.tuned
+        if self.methods:
+            self.grids(self.methods, regression=False)
 
-    def for_task(self, labels: Array, regression: bool | None, positive: str | None) -> "Request":
-        """Decide between classes and a number, unless a flag has, and check the methods."""
-        if regression is None:
-            wanted = evaluation.wants_regression(self.methods, labels, positive)
-            regression = wanted and not self.has_sources
-        methods = evaluation.for_task(self.methods, regression)
-        return replace(self, methods=methods, regression=regression)
+    def task(
+        self, data: BagData, reader: Reader, positive: Any, regression: bool | None, seed: int
+    ) -> LearningTask:
+        """Decide between classes and a number, unless a flag has, and read the sources."""
+        if regression is None and self.sources:
+            regression = False
+        regression = evaluation.wants_regression(self.methods, regression)
+        task = evaluation.define_task(data, positive, regression, seed)
+        return add_sources(task, data, self.sources, reader)
 
-    def learners(self, names: Sequence[str], rank: int | None = None) -> dict[str, Learner]:
-        """Give each method the parameters that it has; ``rank`` is for ``n_components``."""
-        models = {x: build_method(self.methods.get(x, x), self.regression) for x in names}
-        known = {key for model in models.values() for key in model.get_params()}
-        if self.has_sources and "sources" not in known:
+    def grids(self, methods: dict[str, Any], regression: bool) -> dict[str, dict[str, Any]]:
+        """Give each method the values of those parameters that it has."""
+        models = {name: evaluation.build_method(x, regression) for name, x in methods.items()}
+        known, names = {key for x in models.values() for key in x.get_params()}, ", ".join(methods)
+        if self.sources and "sources" not in known:
             able = ", ".join(x for x in names_of("classifier") if METHODS[x].takes("sources"))
-            raise ValueError(
-                f"{', '.join(names)} cannot use --sources: choose a method among {able}"
-            )
+            raise ValueError(f"{names} cannot use --sources: choose a method among {able}")
         known -= {"sources", "regression"}
-        for option, given in (("--set", self.settings), ("--tune", self.grid)):
-            for key in given.keys() - known:
-                raise ValueError(
-                    f"{option} {key}: for {', '.join(names)}, expected a NAME among "
-                    f"{', '.join(sorted(known))}"
-                )
-        fixed = ({"n_components": rank} if rank else {}) | self.settings
-        grid = {key: [value] for key, value in fixed.items()} | self.grid
-        learners = {}
+        for key in (self.settings | self.tuned).keys() - known:
+            option, valid = "--set" if key in self.settings else "--tune", ", ".join(sorted(known))
+            raise ValueError(f"{option} {key}: for {names}, expected a NAME among {valid}")
+        grids = {}
         for name, model in models.items():
-            own = {key: values for key, values in grid.items() if key in model.get_params()}
-            learners[name] = Learner(model, own, self.scale)
-        return learners
+            grids[name] = {key: x for key, x in self.grid.items() if key in model.get_params()}
+            evaluation.check_grid(model, grids[name])
+        return grids
+
+    def default_to_fit(self, task: LearningTask, has_photos: bool) -> str:
+        """Take the usual method, or else the next that has every parameter to tune."""
+        if task.kind == "regression":
+            return "AutoMILRegressor"
+        names = ["AutoMIL", "FewShotMIL", "AKT-MIL" if self.sources else "SetKernelSVM"]
+        if has_photos or self.sources or self.settings:
+            names.remove("AutoMIL")
+        return next((x for x in names if all(map(METHODS[x].takes, self.tuned))), names[0])
+
+    def defaults_to_evaluate(self, task: LearningTask) -> tuple[list[str], list[str]]:
+        """Give the methods for a task of this size, and the reasons. Large tasks get a low rank."""
+        if task.kind == "regression":
+            return ["AutoMILRegressor"], []
+        names, n_instances = _WITH_SOURCES if self.sources else _USUAL, sum(map(len, task.bags))
+        if n_instances <= _MOST_EXACT_INSTANCES or "n_components" in self.grid:
+            return names, []
+        why = [f"With over {_MOST_EXACT_INSTANCES:,} instances, kernels have n_components={_RANK}."]
+        # Parameters may be meant for any of the usual methods, so they keep them all.
+        if not self.grid and n_instances * task.bags[0].shape[1] > _MOST_COPIED_VALUES:
+            names = ["FewShotMIL", "AutoMIL"] if self.sources else ["AutoMIL"]
+            only = f"the default is only {' and '.join(names)}"
+            why = [f"With over {_MOST_COPIED_VALUES:,} values, {only}.", *why * bool(self.sources)]
+        self.grid["n_components"] = [_RANK]
+        return names, why
 
 
 def _find_methods(texts: list[str]) -> dict[str, Any]:
@@ -113,9 +120,7 @@ def _import_estimator(text: str) -> Any:
     return evaluation.check_estimator(text, model)
 
 
-def _assignments(
-    option: str, texts: Sequence[str] | None, parse: Callable[[str], Any]
-) -> dict[str, Any]:
+def _assignments(option: str, texts: Texts, parse: Callable[[str], Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for text in texts or ():
         name, equals, value = map(str.strip, text.partition("="))

@@ -1,14 +1,12 @@
 """Folders of photos as bags, and pictures of the region that decided."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.ndimage import binary_erosion
 
-from akt_pmil._system import atomic_path
 from akt_pmil.bags import Array, BagData
 from akt_pmil.features import (
     DEFAULT_MODEL,
@@ -95,11 +93,7 @@ def read_photos(folder: Path, settings: dict[str, Any], *, labelled: bool, jobs:
 
 
 def draw_deciding_regions(
-    folder: Path,
-    settings: dict[str, Any],
-    ids: Sequence[str] | Array,
-    instance_scores: Sequence[Array],
-    out: Path,
+    folder: Path, settings: dict[str, Any], ids: Array, instance_scores: list[Array], out: Path
 ) -> None:
     """Write ``out/<photo>.jpg`` for each photo, dimmed outside its highest-scoring region."""
     extractor = bag_extractor(settings)
@@ -110,8 +104,7 @@ def draw_deciding_regions(
         # The photo's own extension stays in the name: a.png and a.jpg get different drawings.
         target = out / f"{name}.jpg"
         target.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_path(target) as scratch:
-            Image.fromarray(drawing).save(scratch, quality=90)
+        Image.fromarray(drawing).save(target, quality=90)
 
 
 def _spotlight(pixels: Array, region: Array) -> Array:

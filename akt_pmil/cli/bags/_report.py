@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
+from warnings import warn
 
 import numpy as np
 import pandas as pd
+from typer import echo
 
 from akt_pmil.bags import Array, BagData
 from akt_pmil.evaluation import (
@@ -69,14 +71,23 @@ def describe_tuning(chosen: Sequence[dict[str, Any]]) -> str:
     return ", ".join(f"{text} in {n} of {len(chosen)} folds" for text, n in counts.most_common())
 
 
-def describe_metrics(tested: HeldOutBags, scores: Array) -> str:
-    """Give each metric that is defined a line, with its interval."""
-    lines = []
+def print_metrics(model_task: LearningTask, data: BagData, scores: Array) -> None:
+    """Give each metric that is defined a line on standard error, with its interval."""
+    try:
+        task = model_task.on(data)
+    except ValueError as error:
+        warn(f"the bags' labels give no metrics: {error}", stacklevel=1)
+        return
+    tested = HeldOutBags(task, task.units, folds=np.zeros(len(task), dtype=int))
+    units = "bags" if task.groups is None else f"{task.units.max() + 1:,} groups"
+    about = f"Metrics, with 95% intervals over the {units}"
+    about = "They are too few for an interval. Metrics" if tested.too_few else about
+    echo(f"Labelled bags: {len(task):,}. {about}:", err=True)
     for name, metric in tested.measure(scores).items():
-        if not np.isnan(metric.value):
-            summary = pd.DataFrame([tested.interval(name, metric)])
-            lines.append(f"{score_title(name)} {format_intervals(summary, _format(name)).item()}")
-    return "\n".join(lines)
+        if text := format_intervals(pd.DataFrame([tested.interval(name, metric)]), _format(name))[
+            0
+        ]:
+            echo(f"{score_title(name)} {text}", err=True)
 
 
 def comparison_frame(result: HeldOutComparison) -> pd.DataFrame:
@@ -130,7 +141,7 @@ def held_out_table(result: HeldOutComparison, ids: Array) -> Table:
     """Give each tested bag a row for each method, in the order of ``ids``."""
     table, task = result.scores, result.tested.task
     scores = table[names := task.column_names("score")].to_numpy()
-    predicted = np.concatenate([*result.predicted.values()]) * 1
+    predicted = np.concatenate([answers.predicted for answers in result.held_out.values()]) * 1
     table[names], table["prediction"] = _rounded(scores), _predictions(task, predicted)
     place_of = {name: place for place, name in enumerate(ids)}
     order = np.lexsort([table["bag"].map(place_of), table["method"].factorize()[0]])
@@ -188,8 +199,5 @@ def _format(metric: str) -> str:
 
 
 def _in_columns(corner: str, table: pd.DataFrame) -> str:
-    rows = [[corner, *table], *table.itertuples()]
-    name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "  ".join([name.ljust(name_width), *map(str.rjust, texts, widths)]) for name, *texts in rows
-    )
+    widths = {name: len(name) + 1 for name in table}  # two spaces between the titles
+    return table.rename_axis(index=None, columns=corner).to_string(col_space=widths)

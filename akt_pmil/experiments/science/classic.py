@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,6 @@ import pandas as pd
 from akt_pmil import AutoMIL, datasets
 from akt_pmil._runner import Row, run
 from akt_pmil.auto import fit_and_ablate
-from akt_pmil.bags import BagData
 from akt_pmil.evaluation import t_interval, variance_factor
 from akt_pmil.metrics import auc
 from akt_pmil.protocols.benchmarks import (
@@ -17,8 +17,8 @@ from akt_pmil.protocols.benchmarks import (
     CLASSIC_SETS,
     DEFAULTS,
     TUNED,
+    Partition,
     cells_of,
-    splits_of,
 )
 
 DESIGN_SETS = ["musk1", "elephant", "newsgroups1", "mutagenesis1", "protein"]
@@ -69,11 +69,10 @@ def mean_over_sets(rows: pd.DataFrame, score: str) -> pd.Series:
     return pd.Series(t_interval(sets[score].mean().mean(), error, len(rows) - sets.ngroups))
 
 
-def _ablate(
-    data: BagData, dataset: str, method: str, n_folds: int, repeat: int, fold: int
-) -> list[Row]:
-    train, test = (data[rows] for rows in splits_of(data, n_folds, repeat)[fold - 1][:2])
-    model = AutoMIL(random_state=repeat)
+def _ablate(partitions: dict[tuple[int, int], Partition], **cell: Any) -> list[Row]:
+    task, splits = partitions[cell["n_folds"], cell["repeat"]]
+    train, test = map(task.take, splits[cell["fold"] - 1][:2])
+    model = AutoMIL(random_state=cell["repeat"])
     variants = dict(fit_and_ablate(model, train.bags, train.labels, test.bags))
     whole = auc(test.labels, model.decision_function(test.bags))
     return [

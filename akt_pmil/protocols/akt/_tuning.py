@@ -15,9 +15,9 @@ from akt_pmil._base import BagClassifier, weigh_classes
 from akt_pmil._sklearn import check_parameters
 from akt_pmil.bags import Array, Bags
 from akt_pmil.baselines import CCCL, DKT, MILEAGE, MITL, MMMIL, SetKernelSVM
+from akt_pmil.evaluation import ranking_scores
 from akt_pmil.metrics import auc_along
 from akt_pmil.protocols.akt._tasks import TargetTask
-from akt_pmil.protocols.shared import ranking_scores
 from akt_pmil.transfer import as_input, check_sources
 
 Setting = dict[str, Any]

@@ -12,9 +12,9 @@ from sklearn.model_selection import ParameterGrid
 
 from akt_pmil._runner import Cell
 from akt_pmil.bags import Array, Bags
-from akt_pmil.evaluation import BAG_SCORERS
+from akt_pmil.evaluation import BAG_SCORERS, ranking_scores
 from akt_pmil.methods import METHODS, names_of
-from akt_pmil.protocols.shared import Variant, choose, ranking_scores
+from akt_pmil.protocols.shared import Variant, choose
 from akt_pmil.retrieval import PMILCPB, consecutive_bags
 
 #: The paper's values. It states no C, so that is from the authors' earlier paper.
