@@ -20,7 +20,7 @@ dependencies:
   - scipy>=1.14
   - threadpoolctl>=3.5
   - tqdm>=4.66
-  - typer>=0.16
+  - typer>=0.19
   # data and images
   - h5py
   - pillow>=11.3

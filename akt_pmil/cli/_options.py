@@ -1,7 +1,6 @@
 """The options that the commands share."""
 
 from copy import copy
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,11 +35,6 @@ class Command(TyperCommand):
                     f"{option.opts[0]} takes one value, but got {' and '.join(values)}"
                 )
         return super().parse_args(ctx, args)
-
-
-class SearchFeatures(StrEnum):
-    CLASSICAL = "classical"
-    PRETRAINED = "pretrained"
 
 
 def _not_zero(jobs: int) -> int:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,6 @@ def find_sidecars(photos: Sequence[Path]) -> list[list[Path]]:
         for path in sorted(folder.glob("*.[xX][mM][pP]")):
             if path.is_file():
                 found[folder, path.stem.lower()].append(path)
-    if not found:
-        return [[] for _ in photos]
     return [found[x.parent, x.name.lower()] + found[x.parent, x.stem.lower()] for x in photos]
 
 
@@ -51,36 +50,27 @@ def read_keywords(photo: Path, sidecars: Sequence[Path] = ()) -> tuple[list[str]
             problems.append(f"{name} cannot be read, and any keywords there are missed: {error}")
             return []
 
-    keywords = [tag for path in sidecars for tag in attempt(_sidecar, path, str(path))]
-    try:
-        with open_photo(photo) as image:
-            keywords += (
-                attempt(_embedded_xmp, image, f"the XMP in {photo}")
-                or attempt(_iptc, image, f"the IPTC in {photo}")
-                or attempt(_windows, image, f"the EXIF in {photo}")
-            )
-    except ValueError:
-        pass  # A damaged photo is named when its features are computed.
+    keywords = [tag for path in sidecars for tag in attempt(_xmp, path, str(path))]
+    # A damaged photo is named later, when its features are computed.
+    with suppress(ValueError), open_photo(photo) as image:
+        keywords += (
+            attempt(_xmp, image, f"the XMP in {photo}")
+            or attempt(_iptc, image, f"the IPTC in {photo}")
+            or attempt(_windows, image, f"the EXIF in {photo}")
+        )
     return split_tags(keywords), problems
 
 
-def _sidecar(path: Path) -> Iterable[str]:
-    return _xmp_keywords(path.read_bytes())
-
-
-def _embedded_xmp(image: ImageFile.ImageFile) -> Iterable[str]:
-    packet = bytes(image.info.get("xmp") or b"").rstrip(b"\0 ")
-    return _xmp_keywords(packet) if packet else []
-
-
-def _xmp_keywords(packet: bytes) -> Iterator[str]:
-    fields = defaultdict(list)
-    for element in ElementTree.fromstring(packet).iter():
-        fields[element.tag.rpartition("}")[2]].append(element)
+def _xmp(source: Path | ImageFile.ImageFile) -> Iterator[str]:
+    """Read a sidecar, or the packet in a photo."""
+    if isinstance(source, Path):
+        packet = source.read_bytes()
+    elif not (packet := bytes(source.info.get("xmp") or b"").rstrip(b"\0 ")):
+        return
+    root = ElementTree.fromstring(packet)
     for name, mark in _XMP_FIELDS.items():
-        for element in fields[name]:
-            for text in element.itertext():
-                levels = text.split(mark)
+        for element in root.iterfind(".//{*}" + name):  # at any depth, and in any namespace
+            for levels in (text.split(mark) for text in element.itertext()):
                 if levels[0] != "darktable" or len(levels) == 1:  # Its own notes, such as "changed"
                     yield from levels
 

@@ -129,6 +129,12 @@ def load_preview(path: str | os.PathLike[str], size: int) -> Array:
         return _resize(_decode(image, size), min(size, max(image.size)), step=1)
 
 
+def grid_cells(pixels: Array, grid: int) -> Array:
+    """Number each pixel's cell, row by row, in a grid of ``grid × grid``."""
+    rows, columns = (np.arange(side) * grid // side for side in pixels.shape[:2])
+    return rows[:, None] * grid + columns
+
+
 def _decode(image: ImageFile.ImageFile, size: int) -> Image.Image:
     """Decode a photo upright. A JPEG is reduced on the way, to no less than ``size``."""
     has_16_bit_colour = image.mode in ("RGB", "RGBA") and ";16" in str(image.tile)

@@ -21,7 +21,7 @@ from akt_pmil._sklearn import Interval, StrOptions
 from akt_pmil._system import require
 from akt_pmil.bags import Array
 from akt_pmil.features._extractor import PhotoExtractor, PhotoSize, stamp
-from akt_pmil.features._photo import Photo, load_photo
+from akt_pmil.features._photo import Photo, grid_cells, load_photo
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 DEFAULT_TEXT_MODEL = "google/siglip-base-patch16-224"
@@ -84,9 +84,7 @@ class PretrainedFeatures(PhotoExtractor):
         ----------
         photo : path or pixel array
         """
-        grid = self.grid or 1
-        rows, columns = (np.arange(side) * grid // side for side in load_photo(photo).shape[:2])
-        return rows[:, None] * grid + columns
+        return grid_cells(load_photo(photo), self.grid or 1)
 
     def transform_text(self, texts: Iterable[str]) -> Array:
         """Return a unit vector for each text, whose product with a photo's says how well it fits.
@@ -214,19 +212,6 @@ def _refusing(message: str, kind: type[Exception] = ValueError) -> Iterator[None
         raise kind(f"{message}: {reason}") from None
 
 
-@contextmanager
-def _quiet(transformers: Any) -> Iterator[None]:
-    """Hold back the loader's advice to programmers, and its progress bars except on a terminal."""
-    log = transformers.utils.logging
-    with ExitStack() as restore:
-        restore.callback(log.set_verbosity, log.get_verbosity())
-        log.set_verbosity_error()
-        if log.is_progress_bar_enabled() and not sys.stderr.isatty():
-            restore.callback(log.enable_progress_bar)
-            log.disable_progress_bar()
-        yield
-
-
 def _load_part(auto_class: str, name: str, **options: Any) -> Any:
     """Load a network, processor or tokenizer from the disk, or else download it."""
     transformers = require("transformers", "deep")
@@ -239,8 +224,14 @@ def _load_part(auto_class: str, name: str, **options: Any) -> Any:
             raise OSError("its tokenizer's files are missing")
         return part
 
-    folder = _config_file(name).parent
-    with _refusing(f"cannot load the vision model {name}", OSError), _quiet(transformers):
+    folder, log = _config_file(name).parent, transformers.utils.logging
+    with _refusing(f"cannot load the vision model {name}", OSError), ExitStack() as restore:
+        # Hold back the loader's advice to programmers, and its progress bars except on a terminal.
+        restore.callback(log.set_verbosity, log.get_verbosity())
+        log.set_verbosity_error()
+        if log.is_progress_bar_enabled() and not sys.stderr.isatty():
+            restore.callback(log.enable_progress_bar)
+            log.disable_progress_bar()
         try:
             return load(str(folder))
         except Exception:  # A file that is not yet downloaded raises one of several types.

@@ -7,11 +7,10 @@ import numpy as np
 from sklearn.preprocessing import StandardScaler, normalize
 
 from akt_pmil.bags import Array
+from akt_pmil.features._classical import GlobalFeatures, WholePhotoFeatures
 from akt_pmil.features._extractor import describe_readable
-from akt_pmil.features._global import GlobalFeatures
 from akt_pmil.features._photo import Photo
 from akt_pmil.features._pretrained import DEFAULT_MODEL, PretrainedFeatures, model_config
-from akt_pmil.features._regions import WholePhotoFeatures
 from akt_pmil.features._vectors import EnergyPCA
 
 # On the design photos of Corel-5k and CIFAR-10, 224 pixels took twice as long for little gain.
@@ -55,10 +54,9 @@ def search_network(network: str) -> PretrainedFeatures:
     """Choose the pooling and the input size. Most networks need the size they were trained on."""
     # The default is known, which saves importing the hub's client.
     config: Any = {"model_type": "dinov2"} if network == DEFAULT_MODEL else model_config(network)
-    trained_size = config.get("vision_config", config).get("image_size")
+    trained = config.get("vision_config", config).get("image_size")
+    size = trained if isinstance(trained, int) else 224
     if config.get("model_type", "").startswith("dinov2"):
         size = DINOV2_SIZE
-    else:
-        size = trained_size if isinstance(trained_size, int) else 224
     pooling = "text" if "text_config" in config else "class+mean"
     return PretrainedFeatures(network, pooling=pooling, size=size, verbose=True)

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from akt_pmil import _parameters as param
 from akt_pmil._system import compiled
 from akt_pmil.bags import Array
+from akt_pmil.features._classical import canny_edges
 from akt_pmil.features._extractor import PhotoExtractor, as_list
-from akt_pmil.features._global import canny_edges
 from akt_pmil.features._photo import Photo
 
 _DETECTORS = ("Kadir-Brady", "Harris-Hessian", "DoG", "Edge-Laplace")
@@ -193,7 +193,7 @@ def _kadir_brady(grey: Array) -> Array:
     return _strongest(points, saliency[y, x], _MAX_POINTS)
 
 
-@compiled()
+@compiled(error_model="numpy")
 def _saliency(levels: Array, offsets: Array, disc_sizes: Array) -> tuple[Array, Array]:
     """On a grid, find the greatest H s²/(2s − 1) ‖p_s − p_{s−1}‖₁ at a peak of the entropy H."""
     margin, flat = _MAX_RADIUS + 1, levels.ravel()
@@ -205,17 +205,18 @@ def _saliency(levels: Array, offsets: Array, disc_sizes: Array) -> tuple[Array, 
     entropy, change = np.zeros(margin + 1), np.zeros(margin + 1)
     for row, column in np.ndindex(saliency.shape):
         centre, start = ys[row] * levels.shape[1] + xs[column], 0
-        counts[:], entropy[:], change[:] = 0, 0, 0
+        counts[:], shares[:], entropy[:], change[:] = 0, 0, 0, 0
         for s in range(_MIN_RADIUS - 1, margin + 1):
             size = disc_sizes[s]
-            for index in range(start, size):
-                counts[flat[centre + offsets[index]]] += 1
+            for offset in offsets[start:size]:  # An unsigned index spares the test for a negative.
+                counts[flat[np.uint64(centre + offset)]] += 1
             start = size
             for level in range(_N_GREYS):
-                share = counts[level] / size
-                entropy[s] += share * (logs[size] - logs[counts[level]])
-                change[s] += abs(share - shares[level])
-                shares[level] = share
+                if counts[level]:
+                    share = counts[level] / size
+                    entropy[s] += share * (logs[size] - logs[counts[level]])
+                    change[s] += abs(share - shares[level])
+                    shares[level] = share
         for s in range(_MIN_RADIUS, margin):
             value = entropy[s] * s * s / (2 * s - 1) * change[s]
             if entropy[s - 1] < entropy[s] > entropy[s + 1] and value > saliency[row, column]:

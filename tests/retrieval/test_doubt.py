@@ -146,7 +146,7 @@ def test_the_gradient_of_the_class_model(n_photos):
     rng = np.random.default_rng(0)
     labels = np.eye(4, dtype=bool)[np.arange(n_photos) % 4].T
     labels[1, 0] = True
-    noise, data = ClassNoise(labels, 2, has_none=True), (rng.normal(size=(2, 4, n_photos)), labels)
+    noise, data = ClassNoise(labels, has_none=True), (rng.normal(size=(2, 4, n_photos)), labels)
     theta = rng.normal(size=len(noise.mean)) / 2
     loss, gradient = (lambda t, part=part: noise._loss(t, *data)[part] for part in (0, 1))
     assert check_grad(loss, gradient, theta) < 1e-5 * np.linalg.norm(gradient(theta))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 from warnings import warn
@@ -11,7 +12,7 @@ import pandas as pd
 
 from akt_pmil._tags import MIN_PHOTOS, tag_key
 from akt_pmil.bags import Array
-from akt_pmil.cli.bags._photo_folders import network_files, photo_name
+from akt_pmil.cli.bags._photo_folders import photo_name
 from akt_pmil.features import find_photos, find_sidecars, read_keywords, search_vectors
 from akt_pmil.io import TagTable, folder_tags, listing, read_tag_table
 from akt_pmil.retrieval import WEAK_FEATURES, PhotoSearch
@@ -38,15 +39,11 @@ class Collection:
         self.folder, self.table, self.by_folder = folder, table, by_folder
         self.photos = find_photos(folder)
         self.sidecars = find_sidecars(self.photos)
+        self.files = [table, *self.photos, *chain(*self.sidecars)]  # No output may replace these.
         self.names = [photo_name(photo, folder) for photo in self.photos]
         self.tags: list[list[str]] = [[] for _ in self.photos]
         self.tag_table: TagTable | None = None
         self.at_spaces = False  # whether spaces separate the tags in the table
-
-    def files(self, network: str | None) -> list[Path | None]:
-        """List what no output may replace."""
-        sidecars = [path for own in self.sidecars for path in own]
-        return [self.table, *self.photos, *sidecars, *network_files(network)]
 
     def read_tags(self) -> None:
         if self.table:

@@ -1,31 +1,20 @@
 """``akt-pmil features``, ``search`` and ``audit``. Each imports the library only when it runs."""
 
-from enum import StrEnum
 from importlib.util import find_spec
 from itertools import compress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 from warnings import catch_warnings, warn
 
 from typer import Argument, Option
 
 from akt_pmil.cli import _options as options
-from akt_pmil.cli._options import SearchFeatures
 from akt_pmil.cli._outputs import Outputs
 
 _ROWS_SHOWN = 10
-
-
-class Kind(StrEnum):
-    REGIONS = "regions"
-    PRETRAINED = "pretrained"
-    GLOBAL = "global"
-    WORDS = "words"
-
-
-class Method(StrEnum):
-    TAGRANKER = "tagranker"
-    PMILCPB = "pmil-cpb"
+Kind = Literal["regions", "pretrained", "global", "words"]
+SearchFeatures = Literal["classical", "pretrained"]
+Method = Literal["tagranker", "pmil-cpb"]
 
 
 def features(
@@ -66,18 +55,18 @@ def features(
 
     if out.suffix.lower() not in (".npz", ".csv"):
         raise ValueError(f"cannot write {out}: the name must end in .npz or .csv")
-    kind = kind or (Kind.PRETRAINED if network else Kind.REGIONS)
+    kind = kind or ("pretrained" if network else "regions")
     network = folders.network_name(kind, network)
     photos = extractors.find_photos(folder)
     with Outputs() as outputs:
         scratch = outputs.file(out)
         outputs.protect([*photos, *folders.network_files(network)])
         extractor: extractors.PhotoExtractor
-        if kind == Kind.WORDS:
+        if kind == "words":
             words = extractors.VisualWords(random_state=seed, n_jobs=jobs, verbose=True)
             is_readable = [not isinstance(outcome, str) for outcome in words._outcomes(photos)]
             extractor = words.fit(list(compress(photos, is_readable)) or photos)
-        elif kind == Kind.GLOBAL:
+        elif kind == "global":
             extractor = extractors.GlobalFeatures(n_jobs=jobs, verbose=True)
         elif not whole:
             extractor = folders.bag_extractor(folders.photo_settings(kind, network), jobs)
@@ -129,7 +118,7 @@ def search(
     network: options.Network = None,
     method: Annotated[
         Method, Option(case_sensitive=False, help="What learns a query from the pictures.")
-    ] = Method.TAGRANKER,
+    ] = "tagranker",
     seed: options.Seed = 0,
     jobs: options.Jobs = -1,
 ) -> None:
@@ -151,10 +140,10 @@ def search(
         raise ValueError("say what to search for: a tag after the folder, --like or --text")
     if text is not None and not text.strip():
         raise ValueError("--text is empty")
-    if text and kind == SearchFeatures.CLASSICAL:
+    if text and kind == "classical":
         raise ValueError("--text needs pretrained features: leave out --features classical")
 
-    from akt_pmil.cli.bags._photo_folders import network_name
+    from akt_pmil.cli.bags._photo_folders import network_files, network_name
     from akt_pmil.cli.photos._collection import Collection
     from akt_pmil.cli.photos._gallery import search_gallery
     from akt_pmil.features import DEFAULT_TEXT_MODEL, load_photo, search_network
@@ -164,12 +153,12 @@ def search(
     if not (csv or html):
         csv, html = Path("search.csv"), Path("search.html")
     network = network or (DEFAULT_TEXT_MODEL if text else None)
-    kind = kind or (SearchFeatures.PRETRAINED if network else SearchFeatures.CLASSICAL)
+    kind = kind or ("pretrained" if network else "classical")
     network = network_name(kind, network)
     collection = Collection(folder, table, by_folder)
     with Outputs() as outputs:
         csv_scratch, html_scratch = outputs.file(csv), outputs.file(html)
-        outputs.protect([*collection.files(network), *examples])
+        outputs.protect([*collection.files, *network_files(network), *examples])
 
         # Whatever can be refused is refused before the slow part, describing the photos.
         for example in examples:
@@ -187,7 +176,7 @@ def search(
         tagged = None if query is None else match_query(query, collection.tags).tagged
         words = search_network(network).transform_text([text])[0] if text and network else None
 
-        model = PhotoSearch(method=method.value, random_state=seed)
+        model = PhotoSearch(method=method, random_state=seed)
         X, rows, example_vectors = collection.fit(model, network, jobs, examples)
         with catch_warnings(record=True, action="always") as caught:
             similarity = None if words is None else X @ words
@@ -235,7 +224,7 @@ def audit(
     kind: Annotated[
         SearchFeatures,
         Option("--features", help="Pretrained needs the deep extra. Classical is far worse."),
-    ] = SearchFeatures.PRETRAINED,
+    ] = "pretrained",
     network: options.Network = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = -1,
@@ -252,13 +241,13 @@ def audit(
       akt-pmil audit photos/ --tags tags.csv
       akt-pmil audit animals/ --folders
     """
-    if kind is SearchFeatures.PRETRAINED and not (find_spec("torch") and find_spec("transformers")):
+    if kind == "pretrained" and not (find_spec("torch") and find_spec("transformers")):
         raise ModuleNotFoundError(
             "the audit uses a pretrained network: run `pip install '.[deep]'` in a clone of "
             "akt-pmil, or add --features classical, with which most suggestions may be wrong"
         )
 
-    from akt_pmil.cli.bags._photo_folders import network_name
+    from akt_pmil.cli.bags._photo_folders import network_files, network_name
     from akt_pmil.cli.photos._collection import Collection
     from akt_pmil.cli.photos._gallery import audit_gallery
     from akt_pmil.io import write_csv
@@ -269,15 +258,14 @@ def audit(
     collection = Collection(folder, table, by_folder)
     with Outputs() as outputs:
         csv_scratch, html_scratch = outputs.file(csv), outputs.file(html)
-        outputs.protect(collection.files(network))
-        source = collection.read_tags_to_check()
-        names = collection.names
+        outputs.protect([*collection.files, *network_files(network)])
+        names, source = collection.names, collection.read_tags_to_check()
         pairs, notes = collection.audit(network, seed, jobs)
         suggestions = [pair for pair in pairs if pair.doubt > threshold]
         n_doubtful = sum(pair.tagged for pair in suggestions)
         counts = f"Doubtful: {n_doubtful:,}. Likely missing: {len(suggestions) - n_doubtful:,}."
         caveat = "Mistakes that the pictures do not reveal are not counted."
-        if kind is SearchFeatures.CLASSICAL:
+        if kind == "classical":
             caveat += " With classical features, most suggestions may be wrong."
         about = [f"Tags: {source}. Features: {kind}.", *notes, f"{counts} {caveat}"]
         if csv:

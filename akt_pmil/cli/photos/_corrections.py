@@ -99,11 +99,8 @@ class CorrectedFile:
     def _add_row(self, pair: Pair, number: int) -> None:
         table, places = self.table, self.table.places[pair.photo]
         cells: list[Any] = [""] * table.width
-        cells[table.file_column] = (
-            table.rows[places[0][0]][table.file_column]
-            if places
-            else table_name(self.names[pair.photo])
-        )
+        as_typed = table.rows[places[0][0]][table.file_column] if places else None
+        cells[table.file_column] = as_typed or table_name(self.names[pair.photo])
         cells[table.tag_columns[0]] = self._new_cell(pair.tag, number, "row")
         end = _line_end(table.lines[0]) or "\n"
         before, after = ("", end) if _line_end(table.lines[-1]) else (end, "")

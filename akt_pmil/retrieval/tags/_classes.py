@@ -13,8 +13,6 @@ doubt nothing. So the mistakes are also counted, among the photos whose class is
 confident learning. Where the model finds far fewer, the count decides.
 """
 
-from operator import itemgetter
-
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, minimize
@@ -99,7 +97,7 @@ def class_chances(
         labels = np.vstack([labels, unlabelled])
     # The group's own tags are no evidence: the absence of all but one would give that one away.
     context = TagContext(tagged[:, np.setdiff1d(np.arange(tagged.shape[1]), group)])
-    noise = ClassNoise(labels, n_kinds=2, has_none=unlabelled.any())
+    noise = ClassNoise(labels, has_none=unlabelled.any())
     # Scale up the scores of rare classes, which ridge regression shrinks most.
     boost = labels.mean(axis=1, keepdims=True) ** -_RARITY_POWER
     chances = labels / labels.sum(axis=0)
@@ -125,9 +123,8 @@ def _are_separated(pictures: Array, labels: Array) -> bool:
     gaps = pictures.mean(axis=1, where=labels) - pictures.mean(axis=1, where=~labels)
     variances = labels.var(axis=1)
     error = (labels.shape[1] * variances.sum()) ** -0.5
-    return bool(
-        np.average(gaps, weights=variances) > (_MIN_SEPARATION + 2 * error) * pictures.std()
-    )
+    separation = np.average(gaps, weights=variances)
+    return bool(separation > (_MIN_SEPARATION + 2 * error) * pictures.std())
 
 
 def _predict_labels(evidence: Array, labels: Array, sample: Array) -> Array:
@@ -171,7 +168,7 @@ class ClassNoise:
     class is "none of the others", which is also the label of a photo that was overlooked.
     """
 
-    def __init__(self, labels: Array, n_kinds: int, has_none: bool) -> None:
+    def __init__(self, labels: Array, has_none: bool) -> None:
         n_classes, n_photos = labels.shape
         size = max(_MAX_VALUES // n_classes, _MIN_SAMPLE)
         self.sample = np.sort(np.random.default_rng(0).permutation(n_photos)[:size])
@@ -183,7 +180,7 @@ class ClassNoise:
 
         # The parts of the parameter vector theta, with the spreads of their priors.
         spreads = [
-            np.full(n_kinds, _WEIGHT_SPREAD),  # w
+            np.full(2, _WEIGHT_SPREAD),  # w, for the picture and for the other tags
             np.array([_RESEMBLANCE_SPREAD]),  # the resemblance, less the greatest
             np.array([_FIDELITY_SPREAD]),  # the classes' shared log fidelity, less the usual one
             np.full(n_classes, 0.5),  # each class's departure from it
@@ -199,39 +196,34 @@ class ClassNoise:
         # overlapping classes and few.
         self.starts = [self.mean, np.zeros_like(self.mean)]
 
-        self.lower, self.upper = np.full_like(self.mean, -np.inf), np.full_like(self.mean, np.inf)
-        self.lower[:n_kinds] = 0
-        self.lower[n_kinds], self.upper[n_kinds] = -_MAX_RESEMBLANCE, 0
-        self.lower[n_kinds + 1] = _MIN_LOG_FIDELITY - _USUAL_LOG_FIDELITY
-
         # Rescale the parameters for L-BFGS: the more photos share one, the more the loss curves.
         sizes = np.diff(self.ends, prepend=0)
         self.scale = np.sqrt(self.precision + len(self.sample) / sizes.repeat(sizes) / 20)
+        lower, upper = np.full_like(self.mean, -np.inf), np.full_like(self.mean, np.inf)
+        lower[:4] = 0, 0, -_MAX_RESEMBLANCE, _MIN_LOG_FIDELITY - _USUAL_LOG_FIDELITY
+        upper[2] = 0  # The resemblance cannot exceed the greatest.
+        self.bounds = Bounds(lower * self.scale, upper * self.scale)
 
     def fit_posterior(self, evidence: Array) -> Array:
         """Fit, starting from the last fit, and return each class's probability for each photo.
 
-        ``evidence`` has shape (n_kinds, n_classes, n_photos), and the pictures' comes first.
+        ``evidence`` has shape (2, n_classes, n_photos): the pictures', then the other tags'.
         """
         sample = evidence.take(self.sample, axis=2), self.labels.take(self.sample, axis=1)
-        _, theta = min((self._minimise(start, sample) for start in self.starts), key=itemgetter(0))
-        self.starts = [theta]
-        joint, confusion, fidelity, likeness = self._terms(theta, evidence)
-        joint *= _sum_over_labels(confusion, fidelity, likeness * self.labels)
-        joint /= _sum_over_labels(confusion, fidelity, likeness)
-        return joint / joint.sum(axis=0)
-
-    def _minimise(self, start: Array, sample: tuple[Array, Array]) -> tuple[float, Array]:
-        """Return the least loss and its theta, by L-BFGS on parameters of about equal curvature."""
 
         def loss(scaled: Array) -> tuple[float, Array]:
             value, gradient = self._loss(scaled / self.scale, *sample)
             return value, gradient / self.scale
 
-        bounds = Bounds(self.lower * self.scale, self.upper * self.scale)
         # With bounds, SciPy's default method is L-BFGS-B.
-        fit = minimize(loss, start * self.scale, jac=True, bounds=bounds, options={"ftol": 1e-7})
-        return fit.fun, fit.x / self.scale
+        settings = {"jac": True, "bounds": self.bounds, "options": {"ftol": 1e-7}}
+        fits = [minimize(loss, start * self.scale, **settings) for start in self.starts]
+        theta = min(fits, key=lambda fit: fit.fun).x / self.scale
+        self.starts = [theta]
+        joint, confusion, fidelity, likeness = self._terms(theta, evidence)
+        joint *= _sum_over_labels(confusion, fidelity, likeness * self.labels)
+        joint /= _sum_over_labels(confusion, fidelity, likeness)
+        return joint / joint.sum(axis=0)
 
     def _terms(self, theta: Array, evidence: Array) -> tuple[Array, Array, Array, Array]:
         """Return the classes' probabilities before the label is seen, and the noise's factors."""

@@ -55,17 +55,6 @@ WEAK_FEATURES = (
 )
 
 
-class Doubts(NamedTuple):
-    """The doubts, of shape (n_photos, n_tags), and how far the pictures support them.
-
-    ``is_hidden`` marks the tags that the pictures do not predict, such as a year or a camera.
-    """
-
-    doubt: Array
-    is_hidden: Array
-    are_features_weak: bool
-
-
 class _Counts(NamedTuple):
     """What one tag's ranking by the pictures shows."""
 
@@ -78,11 +67,12 @@ class _Counts(NamedTuple):
 
 def tag_doubts(
     factor: Array, tagged: sparse.csr_array, only: int | None = None, ranking: Array | None = None
-) -> Doubts:
+) -> tuple[Array, Array, bool]:
     """Judge every column of tags, given the ``picture_factor``, or ``only`` one of them.
 
     For that one, another method's ``ranking`` of the pictures may replace the ridge regression's.
-    A tag that is on no photo, or on all, gives nothing to learn from and gets no doubt.
+    Return the doubts, of shape (n_photos, n_tags); which tags the pictures do not predict, such as
+    a year; and whether the features are weak. A tag on no photo, or on all, gets no doubt.
     """
     n_photos, n_tags = tagged.shape
     wanted = np.arange(n_tags) if only is None else np.array([only])
@@ -108,16 +98,14 @@ def tag_doubts(
         for block in slices(len(rows), max(_PAIRS_AT_ONCE // n_photos, 1)):
             columns = wanted[rows[block]]
             targets = has_tag[columns].toarray()
-            pictures, from_tags = picture_scores(factor, targets), context.scores(targets, columns)
-            for row, own, picture, others in zip(
-                rows[block], targets, pictures, from_tags, strict=True
-            ):
+            scores = picture_scores(factor, targets), context.scores(targets, columns)
+            for row, own, picture, others in zip(rows[block], targets, *scores, strict=True):
                 counts = _count(picture, own)
                 from_picture = picture if ranking is None else ranking * picture.std()
                 score = from_picture + _CONTEXT_WEIGHT * (1 - counts.auc) * others
                 doubt[row] = _doubt(as_evidence(score), own, counts, recall, wrong)
                 is_hidden[row] = not counts.is_visible
-    return Doubts(doubt.T, is_hidden, is_weak)
+    return doubt.T, is_hidden, is_weak
 
 
 def _count(scores: Array, has_tag: Array) -> _Counts:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
+from itertools import compress
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 from warnings import warn
 
@@ -24,7 +25,7 @@ from akt_pmil.bags import Array, check_instances
 from akt_pmil.retrieval._pmilcpb import PMILCPB
 from akt_pmil.retrieval._tag_order import tag_rank_score
 from akt_pmil.retrieval.tags._classes import exclusive_groups
-from akt_pmil.retrieval.tags._doubt import WEAK_FEATURES, Doubts, tag_doubts
+from akt_pmil.retrieval.tags._doubt import WEAK_FEATURES, tag_doubts
 from akt_pmil.retrieval.tags._evidence import is_learnable, picture_factor
 from akt_pmil.retrieval.tags._tag_ranker import check_tags
 
@@ -47,11 +48,9 @@ class Match(NamedTuple):
 class PhotoSearch(BaseEstimator):
     """Rank the photos of a collection, and find its wrong and missing tags.
 
-    This is the model behind ``akt-pmil search`` and ``akt-pmil audit``. It scores the photos that
-    it was fitted on; :class:`TagRanker` scores new ones.
-
-    The model is that of :meth:`TagRanker.doubt`. A search for one tag and :meth:`doubt` give a
-    photo the same chance of showing it.
+    This is the model of :meth:`TagRanker.doubt`, ``akt-pmil search`` and ``akt-pmil audit``. It
+    scores the photos that it was fitted on; :class:`TagRanker` scores new ones. A search for one
+    tag and :meth:`doubt` give a photo the same chance of showing it.
 
     Parameters
     ----------
@@ -110,8 +109,8 @@ class PhotoSearch(BaseEstimator):
         self._factor_ = picture_factor(X, seed=self.random_state) if any(tags) else None
         self._X_, self._tags_, self.n_features_in_ = X.copy(), tags, X.shape[1]
         self.tagged_ = tagged[:, np.flatnonzero(learnable)]
-        self.vocabulary_ = [names[column] for column in np.flatnonzero(learnable)]
-        self.rare_tags_ = [names[column] for column in np.flatnonzero(~learnable)]
+        self.vocabulary_ = list(compress(names, learnable))
+        self.rare_tags_ = list(compress(names, ~learnable))
         record_feature_names(self, [table])
         return self
 
@@ -137,29 +136,28 @@ class PhotoSearch(BaseEstimator):
             Each photo's similarity to a description, on any scale, from a picture-and-text model.
         """
         check_is_fitted(self)
-        hints = [] if like is None else [self._likeness(like)]
-        if text is not None:
-            hints.append(self._text_fit(text))
+        if query is None and like is None and text is None:
+            raise ValueError("give a query, example photos or similarities to a text")
+        hints: Any = 0 if like is None else self._likeness(like)
+        hints += 0 if text is None else self._text_fit(text)
         if query is None:
-            if not hints:
-                raise ValueError("give a query, example photos or similarities to a text")
-            return _standardise(np.sum(hints, axis=0))
+            return _standardise(hints)
         match = match_query(query, self._tags_)
         for note in match.notes:
             warn(note, stacklevel=2)
-        return self._log_odds(match) + np.sum(hints, axis=0)
+        return self._log_odds(match) + hints
 
     def doubt(self) -> Array:
-        """Return, for each entry of ``tagged_``, the chance that it is wrong, be it yes or no.
+        """Return the chance that each tag of ``tagged_`` is wrong, or wrongly missing.
 
-        Weak features give a warning.
+        The result has the shape (n_photos, n_tags). Weak features give a warning.
         """
-        doubts = self._doubts()
-        if doubts.are_features_weak:
+        doubt, _, are_features_weak = self._doubts()
+        if are_features_weak:
             warn(WEAK_FEATURES, stacklevel=2)
-        return doubts.doubt
+        return doubt
 
-    def _doubts(self) -> Doubts:
+    def _doubts(self) -> tuple[Array, Array, bool]:
         check_is_fitted(self)
         if self._factor_ is None or not self.vocabulary_:
             need = f"at least {MIN_PHOTOS} photos must have it, and {MIN_PHOTOS} must not"
@@ -222,15 +220,13 @@ def _tag_lists(tags: Any, n_photos: int) -> list[list[str]]:
         matrix, columns = check_tags(tags, n_photos)
         names = np.array([str(name) for name in getattr(tags, "columns", columns)])
         return [names[row].tolist() for row in matrix]
-    lists = []
+    if len(tags := list(tags)) != n_photos:
+        raise ValueError(f"there are {n_photos} photos, but tags for {len(tags)}")
     for index, own in enumerate(tags):
         is_list = isinstance(own, Collection) and not isinstance(own, str)
         if not (is_list and all(isinstance(tag, str) for tag in own)):
             raise ValueError(f"the tags of photo {index} must be a list of strings, not {own!r}")
-        lists.append(list(map(str, own)))
-    if len(lists) != n_photos:
-        raise ValueError(f"there are {n_photos} photos, but tags for {len(lists)}")
-    return lists
+    return [list(map(str, own)) for own in tags]
 
 
 def tag_matrix(tags: Sequence[Sequence[str]]) -> tuple[sparse.csr_array, list[str]]:
@@ -282,14 +278,11 @@ def match_query(query: str, tags: Sequence[Sequence[str]]) -> Match:
     notes = [
         f"no photo is tagged {spelling!r}, so that part of the query matched nothing"
         + _suggestion([spelling], others, [])
-        for spelling, has in zip(spellings, has_spelling, strict=True)
-        if not has.any()
+        for spelling in compress(spellings, ~has_spelling.any(axis=1))
     ]
     if relatives:
-        notes.append(
-            f"similar tags are not counted: {_listing(relatives)}; to include one, add it to the "
-            "query after a comma"
-        )
+        advice = "to include one, add it to the query after a comma"
+        notes.append(f"similar tags are not counted: {_listing(relatives)}; {advice}")
     merged = [[spellings[0] if tag_key(tag) in keys else tag for tag in own] for own in tags]
     return Match(tagged, rank_scores.max(axis=0), spellings[0], merged, notes)
 

@@ -174,7 +174,7 @@ class TagRanker(ClassifierMixin, BaseEstimator):
         return float(np.mean(list(map(auc, tags.T, scores.reshape(tags.shape).T))))
 
     def doubt(self, X: Any, tagged: Any) -> Array:
-        """Return, for each entry of ``tagged``, the chance that it is wrong, be it yes or no.
+        """Return the chance that each tag is wrong, or wrongly missing, shaped as ``tagged`` is.
 
         Each image's picture and its other tags are scored by ridge regressions that never saw that
         image. The rates of missing and of wrong tags are counted among the images that rank
@@ -252,8 +252,6 @@ def _check_learnable(tags: Array, min_photos: int) -> None:
     learnable = is_learnable(tags, min_photos)
     if not learnable.all():
         column = learnable.argmin()
-        raise ValueError(
-            f"{'the tag' if len(learnable) == 1 else f'tag {column}'} is on "
-            f"{tags[:, column].sum()} of {len(tags)} images, but at least {min_photos} must have "
-            f"it and {min_photos} must not"
-        )
+        name, count = "the tag" if len(learnable) == 1 else f"tag {column}", tags[:, column].sum()
+        need = f"at least {min_photos} must have it and {min_photos} must not"
+        raise ValueError(f"{name} is on {count} of {len(tags)} images, but {need}")

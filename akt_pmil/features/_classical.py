@@ -1,4 +1,4 @@
-"""AKT-MIL's features: a photo as a bag of regions, or as one region."""
+"""Colour, texture and shape: of regions for AKT-MIL, and of the whole photo for PMIL-CPB."""
 
 from typing import Any
 
@@ -11,8 +11,9 @@ from scipy.cluster.vq import vq
 from akt_pmil import _parameters as param
 from akt_pmil.bags import Array
 from akt_pmil.features._extractor import PhotoExtractor
-from akt_pmil.features._photo import Photo
+from akt_pmil.features._photo import Photo, grid_cells
 
+_GRID, _N_DIRECTIONS = 5, 72  # of the global features
 _BLOCK = 4
 _MAX_REGIONS = 16
 # Mean squared distances in L*u*v*, set so that Corel-5k training photos average about 4.3 regions.
@@ -105,7 +106,39 @@ class WholePhotoFeatures(_RegionExtractor):
         return _describe_regions(pixels, luv, energy, np.zeros(energy.shape[:2], int))[0]
 
 
-def colour_moments(channels: Array, groups: Array) -> Array:
+@param.estimator_class
+class GlobalFeatures(PhotoExtractor):
+    """Describe each photo by colour moments, wavelet texture and edge directions.
+
+    - Columns 0 to 224: on a 5 × 5 grid, the mean, standard deviation and cube root of the third
+      moment of L*, a* and b*.
+    - Columns 225 to 352: the mean and standard deviation of the absolute coefficients in the 12
+      bands of a three-level wavelet pyramid, and in the 52 bands of a wavelet tree.
+    - Columns 353 to 425: the share of Canny edge pixels in each of 72 gradient directions, then
+      the share of pixels on no edge.
+
+    The paper follows this with :class:`EnergyPCA`.
+
+    Parameters
+    ----------
+    $extractor_parameters
+
+    Examples
+    --------
+    >>> from skimage import data
+    >>> GlobalFeatures().transform([data.coffee(), data.camera()]).shape
+    (2, 426)
+    """
+
+    def _describe(self, pixels: Array) -> Array:
+        grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+        lab = cv2.cvtColor(pixels / np.float32(255), cv2.COLOR_RGB2Lab)
+        moments = _colour_moments(lab, grid_cells(pixels, _GRID)).ravel()
+        parts = moments, _wavelet_texture(grey), _edge_directions(grey)
+        return np.concatenate(parts, dtype=np.float32)
+
+
+def _colour_moments(channels: Array, groups: Array) -> Array:
     """Return, per group of pixels and channel: mean, deviation, cube root of the third moment."""
     groups = groups.ravel()
     values, sizes = channels.reshape(len(groups), -1).astype(float), np.bincount(groups)[:, None]
@@ -153,7 +186,7 @@ def _describe_regions(pixels: Array, luv: Array, energy: Array, blocks: Array) -
     pairs = (regions * _N_COLOURS + _colour_bins(pixels)).ravel()
     counts = np.bincount(pairs, minlength=len(masks) * _N_COLOURS).reshape(len(masks), -1)
     sizes = counts.sum(axis=1)
-    colour = np.sqrt(counts / sizes[:, None]), colour_moments(luv, regions)
+    colour = np.sqrt(counts / sizes[:, None]), _colour_moments(luv, regions)
     texture = np.log1p(np.sqrt([energy[mask].mean(axis=0) for mask in masks]))
     shape = np.log([_relative_inertia(mask) for mask in masks])
     return np.column_stack([*colour, sizes / regions.size, texture, shape]).astype(np.float32)
@@ -202,3 +235,33 @@ def _k_means(points: Array, labels: Array) -> tuple[Array, Array]:
         if np.array_equal(labels, previous):
             break
     return labels, distances**2
+
+
+def canny_edges(grey: Array) -> tuple[Array, Array]:
+    """Return the mask of edge pixels, and the gradient's direction at each in degrees."""
+    smooth = cv2.GaussianBlur(grey, (5, 5), 1.0)
+    across, down = cv2.Sobel(smooth, cv2.CV_16S, 1, 0), cv2.Sobel(smooth, cv2.CV_16S, 0, 1)
+    edges = cv2.Canny(across, down, 40, 100, L2gradient=True) > 0
+    return edges, np.degrees(np.arctan2(down[edges], across[edges], dtype=np.float64))
+
+
+def _wavelet_texture(grey: Array) -> Array:
+    pyramid, tree = [], []
+    parents = grey[None] / 255
+    for _ in range(3):
+        low, details = pywt.dwt2(parents, "db8", "periodization")
+        bands = np.stack([low, *details], axis=1)
+        magnitudes = np.abs(bands)
+        statistics = np.dstack([magnitudes.mean(axis=(2, 3)), magnitudes.std(axis=(2, 3))])
+        pyramid.append(statistics[0].ravel())
+        tree.append(statistics.ravel())
+        parents = bands[:, :3].reshape(-1, *bands.shape[2:])  # The tree does not split HH.
+    return np.concatenate(pyramid + tree)
+
+
+def _edge_directions(grey: Array) -> Array:
+    edges, angles = canny_edges(grey)
+    # Bins are centred on multiples of 5°, so that level and upright edges lie on no boundary.
+    bins = np.rint(angles * _N_DIRECTIONS / 360).astype(int) % _N_DIRECTIONS
+    shares = np.bincount(bins, minlength=_N_DIRECTIONS) / max(len(bins), 1)
+    return np.append(shares, 1 - edges.mean())
