@@ -17,23 +17,19 @@ class Command(TyperCommand):
     """Refuses two values for an option that takes one, of which Typer would keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        single = [copy(x) for x in self.params if isinstance(x, TyperOption) and not x.multiple]
-        names = {option.name for option in single}
         # A copy of the command in which every option repeats collects all the values.
         collector = copy(self)
-        collector.params = [*single, *(x for x in self.params if x.name not in names)]
+        collector.params = [copy(param) for param in self.params]
+        single = [x for x in collector.params if isinstance(x, TyperOption) and not x.multiple]
         for option in single:
             option.multiple = True
         given, _, _ = collector.make_parser(ctx).parse_args(list(args))
         for option in single:
-            if len(values := dict.fromkeys(given.get(str(option.name), ()))) > 1:
-                if option.secondary_opts:
-                    raise ValueError(
-                        f"give {option.opts[0]} or {option.secondary_opts[0]}, not both"
-                    )
-                raise ValueError(
-                    f"{option.opts[0]} takes one value, but got {' and '.join(values)}"
-                )
+            name, values = option.opts[0], dict.fromkeys(given.get(str(option.name), ()))
+            if len(values) > 1 and option.secondary_opts:
+                raise ValueError(f"give {name} or {option.secondary_opts[0]}, not both")
+            if len(values) > 1:
+                raise ValueError(f"{name} takes one value, but got {' and '.join(values)}")
         return super().parse_args(ctx, args)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from stat import S_ISREG
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -16,30 +16,26 @@ from akt_pmil.io.formats._matlab import read_matlab
 from akt_pmil.io.formats._npz import read_npz
 from akt_pmil.io.formats._svmlight import is_svmlight, read_svmlight
 from akt_pmil.io.tables._columns import Column, ColumnOptions, Columns, as_columns
-from akt_pmil.io.tables._grouping import Found, group_rows
+from akt_pmil.io.tables._grouping import Found, drop_numberings, group_rows
 from akt_pmil.io.tables._join import join_labels
-from akt_pmil.io.tables._leaks import drop_numberings
 from akt_pmil.io.tables._names import PHOTO_SUFFIXES
 from akt_pmil.io.tables._table import PathLike, format_of, read_head, read_lines
 from akt_pmil.io.tables._tabular import PARQUET, WORKBOOKS, c45_companions, read_bag_columns
 
-LabelsFiles: TypeAlias = PathLike | pd.DataFrame | Sequence[PathLike | pd.DataFrame] | None
+Source: TypeAlias = PathLike | pd.DataFrame
+LabelsFiles: TypeAlias = Source | Sequence[Source] | None
 
 _AS_TABLE = "save it as CSV or Parquet"
 _NOT_READ = {
-    suffix: f"is {kind}, which is not read: {remedy}"
-    for suffixes, kind, remedy in [
-        (".xls .xlsb .ods .numbers", "this kind of workbook", "save it as .xlsx or CSV UTF-8"),
-        (".z .zst .7z .rar .tar .tgz", "this kind of archive", "unpack it first"),
-        (".rda .rdata .rds", "an R data file", _AS_TABLE),
-        (".pkl .pickle .joblib", "a pickle", f"it could run code; {_AS_TABLE}"),
-        (".feather .arrow .json .jsonl .h5ad .loom", "this kind of table", _AS_TABLE),
-        (".sav .dta .sas7bdat .db .sqlite", "this kind of table", _AS_TABLE),
-        (".safetensors", "a safetensors file", "save it as .npz or .h5"),
-        (".svs .ndpi .mrxs", "a whole slide", "extract its features first"),
-        (" ".join(PHOTO_SUFFIXES), "a photo", "give its folder to the commands"),
-    ]
-    for suffix in suffixes.split()
+    ".xls .xlsb .ods .numbers": ("this kind of workbook", "save it as .xlsx or CSV UTF-8"),
+    ".z .zst .7z .rar .tar .tgz": ("this kind of archive", "unpack it first"),
+    ".rda .rdata .rds": ("an R data file", _AS_TABLE),
+    ".pkl .pickle .joblib": ("a pickle", f"it could run code; {_AS_TABLE}"),
+    ".feather .arrow .json .jsonl .h5ad .loom": ("this kind of table", _AS_TABLE),
+    ".sav .dta .sas7bdat .db .sqlite": ("this kind of table", _AS_TABLE),
+    ".safetensors": ("a safetensors file", "save it as .npz or .h5"),
+    ".svs .ndpi .mrxs": ("a whole slide", "extract its features first"),
+    " ".join(PHOTO_SUFFIXES): ("a photo", "give its folder to the commands"),
 }
 
 
@@ -111,16 +107,9 @@ def read_bags(
     >>> data.labels.tolist(), data.groups.tolist()
     ([3.0, 1.5], ['p1', 'p1'])
     """
-    choice = ColumnOptions(
-        bag=bag_column,
-        label=label_column,
-        ignore=as_columns(ignore_columns),
-        keep=as_columns(keep_columns),
-        group=group_column,
-        fold=fold_column,
-        skip_unlabelled=skip_unlabelled,
-    )
-    return read_file(_frame_or_path(source), choice, labels)
+    ignore, keep = as_columns(ignore_columns), as_columns(keep_columns)
+    choice = ColumnOptions(bag_column, label_column, ignore, keep, group_column, fold_column)
+    return read_file(source, replace(choice, skip_unlabelled=skip_unlabelled), labels)
 
 
 def files_read(path: Path) -> list[Path]:
@@ -134,53 +123,38 @@ def files_read(path: Path) -> list[Path]:
     return [path]
 
 
-def read_file(
-    source: Path | pd.DataFrame, choice: ColumnOptions, labels: LabelsFiles = None
-) -> BagData:
+def read_file(source: Source, choice: ColumnOptions, labels: LabelsFiles = None) -> BagData:
     """Read bags as :func:`read_bags` does."""
+    source = _readable(source, may_be_folder=True)
     given = labels if isinstance(labels, Sequence) and not isinstance(labels, str) else [labels]
-    tables = [_frame_or_path(x) for x in given if x is not None]
-    label_paths = [path for path in tables if isinstance(path, Path)]
-    for path in [source, *label_paths]:
-        if isinstance(path, Path) and not (path is source and path.is_dir()):
-            _check_readable(path)
-    own = _beside_labels_file(choice) if tables else choice
-    data, table, unasked, load = _find_bags(source, own, label_paths)
+    tables = [_readable(table) for table in given if table is not None]
+    own = choice
+    if tables:  # Then the positions of the label, group and fold refer to the labels file.
+        own = replace(choice.by_name("label", "group", "fold"), labels_file=True)
+    data, table, unasked, load = _find_bags(source, own, [x for x in tables if isinstance(x, Path)])
     found = _columns_found(data, table, choice)
-    if tables:
-        data = join_labels(data, tables, choice, found, load)
-    elif table is None and not choice.lenient and (unknown := set(choice.named) - set(found)):
+    if not (tables or table or choice.lenient) and (unknown := set(choice.named) - set(found)):
         raise ValueError(
             f"{source} has no columns to name, such as {min(map(repr, unknown))}: give a table of "
             "them as labels (--labels)"
         )
-    else:
-        data = load(data)
+    data = join_labels(data, tables, choice, found, load) if tables else load(data)
     # Bags for a saved model, and sources, have the features that the training bags settled.
     if table and unasked and not (choice.features or choice.lenient):
         data = drop_numberings(data, table, unasked, choice)
     return replace(data, groups=None) if choice.group is False else data
 
 
-def _frame_or_path(source: PathLike | pd.DataFrame) -> Path | pd.DataFrame:
-    return source if isinstance(source, pd.DataFrame) else Path(source).expanduser()
-
-
-def _check_readable(path: Path) -> None:
-    if not S_ISREG(path.stat().st_mode):
+def _readable(source: Source, may_be_folder: bool = False) -> Path | pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        return source
+    path = Path(source).expanduser()
+    if not (S_ISREG(path.stat().st_mode) or (may_be_folder and path.is_dir())):
         raise ValueError(f"{path} is a folder or a stream, not a file")
-    if format_of(path) in _NOT_READ:
-        raise ValueError(f"{path} {_NOT_READ[format_of(path)]}")
-
-
-def _beside_labels_file(choice: ColumnOptions) -> ColumnOptions:
-    """Return the options for the bags' own table: positions of roles refer to the labels file."""
-    own: dict[str, Any] = {
-        role: [column for column in as_columns(getattr(choice, role)) if isinstance(column, str)]
-        for role in ("label", "group", "fold")
-        if as_columns(getattr(choice, role))
-    }
-    return replace(choice, labels_file=True, **own)
+    for suffixes, (kind, remedy) in _NOT_READ.items():
+        if format_of(path) in suffixes.split() and path.is_file():
+            raise ValueError(f"{path} is {kind}, which is not read: {remedy}")
+    return path
 
 
 def _find_bags(source: Path | pd.DataFrame, choice: ColumnOptions, labels: list[Path]) -> Found:
@@ -208,9 +182,8 @@ def _find_bags(source: Path | pd.DataFrame, choice: ColumnOptions, labels: list[
 def _columns_found(data: BagData, table: Columns | None, choice: ColumnOptions) -> list[Column]:
     """Return the named columns that the bags' own file has."""
     if table:
-        wanted = [x for x in (*choice.named, *choice.features) if isinstance(x, str)]
-        positions = [x for x in choice.kept if not isinstance(x, str)]
-        return [*(x for x in wanted if table.locate(x)), *positions]
+        named = [x for x in (*choice.named, *choice.features) if isinstance(x, str)]
+        return [*filter(table.locate, named), *(x for x in choice.kept if not isinstance(x, str))]
     stored = (choice.group, data.groups), (choice.fold, data.folds)
     found = [column for column, values in stored if column is not None and values is not None]
     return found + [x for x in choice.kept if x in (data.feature_names or ())]

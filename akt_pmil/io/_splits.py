@@ -6,21 +6,19 @@ import numpy as np
 
 from akt_pmil.bags import Array, BagData
 from akt_pmil.io.formats._folders import walk
-from akt_pmil.io.tables._columns import Columns
-from akt_pmil.io.tables._ids import BagFinder
 from akt_pmil.io.tables._labels import as_flags, is_flag, labelled_rows
+from akt_pmil.io.tables._matching import BagFinder
 from akt_pmil.io.tables._names import id_rank, natural_order, side_of
 from akt_pmil.io.tables._table import PathLike, format_of, listing, stem_of, warn
-from akt_pmil.io.tables._tabular import WORKBOOKS, read_split_columns
+from akt_pmil.io.tables._tabular import WORKBOOKS, read_columns
 
 
 def read_splits(source: PathLike, data: BagData) -> list[tuple[Array, Array]]:
     """Read fixed splits into training and test bags, such as those that a paper publishes.
 
-    A file holds one split, in columns called ``train``, ``test`` and perhaps ``val``. Either
-    each column lists ids, or the first column has the ids and the others True or False.
-    Bags under ``val`` are used for neither training nor testing. A warning says so, and others
-    count the ids that have no bag and the bags that no split lists.
+    A file holds one split, in columns called ``train``, ``test`` and perhaps ``val``, which list
+    ids or mark them True or False. Warnings count the bags under ``val``, which are not used, the
+    ids that have no bag, and the bags that no split lists.
 
     Parameters
     ----------
@@ -53,7 +51,7 @@ def read_splits(source: PathLike, data: BagData) -> list[tuple[Array, Array]]:
     finder = BagFinder([str(name) for name in data.ids])
     splits, unknown, listed, n_val = [], set(), set(), 0
     for path in _split_files(Path(source).expanduser()):
-        ids = _ids_by_side(read_split_columns(path))
+        ids = _ids_by_side(path)
         texts = sorted(set().union(*ids.values()))
         bag_of = dict(zip(texts, finder.find(texts).tolist(), strict=True))
         bags = {side: {bag_of[text] for text in own} - {-1} for side, own in ids.items()}
@@ -62,11 +60,9 @@ def read_splits(source: PathLike, data: BagData) -> list[tuple[Array, Array]]:
             raise ValueError(f"{path} lists {listing(data.ids[both].tolist())} in train and test")
         for side in "train", "test":
             if not bags[side]:
-                own = listing(sorted(set(ids[side]) - {""}), 3) or "nothing"
-                raise ValueError(
-                    f"{path} names no bag under {side}: it lists {own}, and the bags are "
-                    f"{listing(finder.ids, 3)}"
-                )
+                own, known = listing(sorted(set(ids[side])), 3) or "nothing", listing(finder.ids, 3)
+                fault = f"it lists {own}, and the bags are {known}"
+                raise ValueError(f"{path} names no bag under {side}: {fault}")
         splits.append((np.array(sorted(train)), np.array(sorted(test))))
         unknown |= {text for text in texts if bag_of[text] < 0}
         listed |= set(bag_of.values())
@@ -100,11 +96,12 @@ def _split_files(source: Path) -> list[Path]:
     return [files[name] for name in sorted(files, key=natural_order)]
 
 
-def _ids_by_side(table: Columns) -> dict[str, list[str]]:
+def _ids_by_side(path: Path) -> dict[str, list[str]]:
+    table = read_columns(path, lambda keys: {"train", "test"} <= set(map(side_of, keys)))
     sides = [side_of(name) for name in table.names or ()]
     if sides.count("train") != 1 or sides.count("test") != 1 or sides.count("val") > 1:
         raise ValueError(
-            f"{table.source} is not a split file: it needs one column called train and one called "
+            f"{path} is not a split file: it needs one column called train and one called "
             "test. For a single column of folds, use fold_column (--fold-column)"
         )
     columns = {side: column for column, side in enumerate(sides) if side}
@@ -114,7 +111,5 @@ def _ids_by_side(table: Columns) -> dict[str, list[str]]:
         return {side: filled[side].texts(i).tolist() for side, i in columns.items()}
     # The ids are in the column that is most like a bag's name; CLAM leaves it unnamed.
     key = min(others, key=lambda column: id_rank(table.name(column)))
-    return {
-        side: filled[side].texts(key)[as_flags(filled[side].texts(i)) == 1].tolist()
-        for side, i in columns.items()
-    }
+    marks = {side: as_flags(filled[side].texts(i)) == 1 for side, i in columns.items()}
+    return {side: filled[side].texts(key)[marks[side]].tolist() for side in columns}

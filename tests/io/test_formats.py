@@ -253,7 +253,7 @@ def test_a_flat_arff_file_may_end_in_several_labels(tmp_path):
 def test_a_matlab_object_is_named(tmp_path, monkeypatch):
     # SciPy cannot write an object, so this is what it gives for one.
     opaque = MatlabOpaque(np.zeros(1, [("s0", "O"), ("s1", "O"), ("s2", "O"), ("arr", "O")]))
-    (tmp_path / "a.mat").touch()
+    savemat(tmp_path / "a.mat", {})
     for variables in {"None": opaque}, {"X": X, "bag": np.array([1, 1, 2, 3]), "labels": opaque}:
         monkeypatch.setattr(_matlab, "loadmat", lambda file, found=variables: found)
         with pytest.raises(ValueError, match="holds a MATLAB object"):

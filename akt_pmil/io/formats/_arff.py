@@ -1,10 +1,9 @@
 """Weka's ARFF files: relational, one bag a row, or flat, one instance a row."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from akt_pmil.io.tables._columns import ColumnOptions, Columns, as_columns
 from akt_pmil.io.tables._names import BAG_NAMES, FOLD_NAMES, LABEL_NAMES, unit_of
@@ -17,12 +16,7 @@ _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNOREC
 _TOKEN = re.compile(rf"""{_QUOTED}|%.*|\{{[^{{}}]*\}}|[^,\t'"%{{]+|['"{{]""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
-_Lines = Iterator[tuple[int, str]]
-
-
-class _Attribute(NamedTuple):
-    name: str
-    nominal: bool
+_Attribute = tuple[str, bool]  # its name, and whether it is nominal
 
 
 def read_arff(path: Path, choice: ColumnOptions) -> tuple[Columns, ColumnOptions]:
@@ -35,13 +29,14 @@ def read_arff(path: Path, choice: ColumnOptions) -> tuple[Columns, ColumnOptions
     if position is not None:
         attributes = outer[:position] + inner + outer[position + 1 :]
         rows = (new for row in rows for new in _instances(path, row, position, len(inner)))
-    table = Columns.from_rows(str(path), [x.name for x in attributes], rows, len(attributes))
+    titles, nominal = zip(*attributes, strict=True)
+    table = Columns.from_rows(str(path), titles, rows, len(titles))
     if position is None and BAG_NAMES[0] & set(table.keys):
         return table, choice
 
     # The bag id is the first attribute, and the labels are the last.
     after_bag = None if position is None else position + len(inner)
-    labels = _last_labels(table, attributes, after_bag, choice)
+    labels = _last_labels(table, nominal, after_bag, choice)
     # In a flat file that is said to have no labels, the last attribute is a feature.
     if (as_columns(choice.label) or choice.label is False) and (after_bag or len(labels) > 1):
         asked = table.locate([*as_columns(choice.label), *choice.kept])
@@ -50,31 +45,26 @@ def read_arff(path: Path, choice: ColumnOptions) -> tuple[Columns, ColumnOptions
 
 
 def _last_labels(
-    table: Columns, attributes: list[_Attribute], after_bag: int | None, choice: ColumnOptions
+    table: Columns, nominal: Sequence[bool], after_bag: int | None, choice: ColumnOptions
 ) -> list[int]:
     """Return the labels' columns, or nothing if a name such as ``class`` shows the label."""
     taken = table.locate([*as_columns(choice.group), *as_columns(choice.fold), *choice.ignore])
-    columns = [
-        i
-        for i in range(after_bag or 1, table.width)
-        if i not in taken and not unit_of(table.name(i)) and table.keys[i] not in FOLD_NAMES
-    ]
+    free = [i for i in range(after_bag or 1, table.width) if i not in taken]
+    columns = [i for i in free if not unit_of(table.name(i)) and table.keys[i] not in FOLD_NAMES]
     if not columns or any(table.keys[i] in LABEL_NAMES[0] | LABEL_NAMES[1] for i in columns):
         return []
     if after_bag:  # Numbers before a nominal class describe the whole bag.
-        last_is_nominal = attributes[columns[-1]].nominal
-        return [i for i in columns if attributes[i].nominal or not last_is_nominal]
+        return [i for i in columns if nominal[i] or not nominal[columns[-1]]]
     bags, ids = table.distinct(0)
     labels = [columns.pop()]
-    while len(columns) > 1 and 2 * len(ids) <= len(bags) and attributes[labels[-1]].nominal:
-        if not (attributes[columns[-1]].nominal and table.is_constant(columns[-1], bags)):
-            break
-        labels.insert(0, columns.pop())
+    if nominal[labels[0]] and 2 * len(ids) <= len(bags):  # Then constant values mean something.
+        while len(columns) > 1 and nominal[columns[-1]] and table.is_constant(columns[-1], bags):
+            labels.insert(0, columns.pop())
     return labels
 
 
 def _read_header(
-    path: Path, lines: _Lines
+    path: Path, lines: Iterator[tuple[int, str]]
 ) -> tuple[list[_Attribute], list[_Attribute], int | None]:
     """Return the attributes, those inside the relational one, and its position."""
     outer: list[_Attribute] = []
@@ -85,7 +75,7 @@ def _read_header(
         if keyword == "@data" and len(outer) > 1:
             return outer, inner, position
         if attribute := _ATTRIBUTE.match(text):
-            current.append(_Attribute(_unquote(attribute[1]), attribute[2].startswith("{")))
+            current.append((_unquote(attribute[1]), attribute[2].startswith("{")))
             if attribute[2].lower().startswith("relational"):
                 if position is not None or len(outer) == 1:
                     raise ValueError(

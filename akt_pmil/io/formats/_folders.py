@@ -14,16 +14,16 @@ from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, BagData
 from akt_pmil.io.formats import _arrays
 from akt_pmil.io.formats._arrays import ARRAY_SUFFIXES, HOW_TO_SEPARATE
-from akt_pmil.io.tables._align import feature_order
 from akt_pmil.io.tables._columns import ColumnOptions, Columns
 from akt_pmil.io.tables._grouping import Found, group_rows
-from akt_pmil.io.tables._ids import BagFinder
 from akt_pmil.io.tables._labels import HOW_TO_SKIP, read_labels, report_skipped
+from akt_pmil.io.tables._matching import BagFinder, feature_order
 from akt_pmil.io.tables._names import BAG_NAMES, PHOTO_SUFFIXES, drop_split_folders, tier_of
 from akt_pmil.io.tables._table import EmptyFileError, format_of, listing, quote, stem_of, warn
 from akt_pmil.io.tables._tabular import read_instance_columns, take_numeric_header
 
 FEATURE_SUFFIXES = (*ARRAY_SUFFIXES, ".csv", ".tsv")  # in order of preference
+_CHOOSE = "choose one, and give its folder"
 _HIDDEN = (".", "__MACOSX", "@eaDir", "~$")
 # CLAM and TRIDENT sort their files into these subfolders, which are not classes.
 _CONTAINER = re.compile(r"(h5|pt)_files|(slide_)?features(_.+)?|[\d.]+x_\d+px(_.+)?")
@@ -31,17 +31,16 @@ _MAGNIFICATION = re.compile(r"[\d.]+x(_.+)?|x\d+|\d+px|(mag|level)_?\d+x?", re.I
 # torchmil keeps these subfolders beside features/, with a file for each bag in each.
 _NOT_FEATURES = re.compile(r"((patch|inst|instance)_)?labels|coords")
 
+_Place = tuple[str, ...]  # the subfolders of a bag's file, and its name
+
 
 def walk(folder: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
     """Yield the files in a folder and its subfolders, except hidden ones, following links."""
     for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
         here = Path(parent)
         above = {path.resolve() for path in (here, *here.parents)}
-        folders[:] = [
-            name
-            for name in folders
-            if not name.startswith(_HIDDEN) and (here / name).resolve() not in above
-        ]
+        visible = (name for name in folders if not name.startswith(_HIDDEN))
+        folders[:] = [name for name in visible if (here / name).resolve() not in above]
         paths = (here / name for name in files if not name.startswith(_HIDDEN))
         # Keep broken links, so that a missing bag is reported. Skip pipes, which never end.
         yield from (path for path in paths if path.is_file() or not path.exists())
@@ -109,18 +108,13 @@ def _skip_empty(source: Path, empty: list[Path], n_files: int, choice: ColumnOpt
 def _find_files(folder: Path, labels: Sequence[Path]) -> list[Path]:
     paths = sorted(path for path in walk(folder, _raise) if format_of(path) in FEATURE_SUFFIXES)
     paths = [path for path in paths if not any(map(path.samefile, labels))]
-    own = {path for path in paths if format_of(path) == ".npz" and _arrays.is_own_archive(path)}
-    if own:
+    if own := {x for x in paths if format_of(x) == ".npz" and _arrays.is_own_archive(x)}:
         names = listing(sorted(path.name for path in own))
         warn(f"{folder}: skipped akt-pmil's own bag files and models: {names}")
     paths = [path for path in paths if path not in own]
     # Bare coordinates are no bags: CLAM and TRIDENT keep them in patches/, Slideflow in an index.
-    return [
-        path
-        for path in paths
-        if (path.parent.name, path.suffix) != ("patches", ".h5")
-        and not path.name.endswith(_arrays.INDEX_SUFFIX)
-    ] or paths
+    outside = [path for path in paths if (path.parent.name, path.suffix) != ("patches", ".h5")]
+    return [path for path in outside if not path.name.endswith(_arrays.INDEX_SUFFIX)] or paths
 
 
 def _read_tables(
@@ -150,10 +144,8 @@ def _read_tables(
             n_values += table.width * len(table.lines)
             check_fits(4 * n_values, f"Reading {path.parent}", "Save the bags as .npy or .h5.")
         elif not choice.labels_file:
-            warn(
-                f"skipped {path}, which lists bags; if it has their labels, give it as labels "
-                "(--labels)"
-            )
+            advice = "if it has their labels, give it as labels (--labels)"
+            warn(f"skipped {path}, which lists bags; {advice}")
     return tables, empty
 
 
@@ -171,9 +163,9 @@ def _text(name: str) -> str:
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
 
-def _one_file_each(paths: list[Path], folder: Path) -> dict[tuple[str, ...], Path]:
+def _one_file_each(paths: list[Path], folder: Path) -> dict[_Place, Path]:
     """Return each bag's file, by its subfolders and name, in the order of those."""
-    places: dict[tuple[str, ...], Path] = {}
+    places: dict[_Place, Path] = {}
     copies = []
     for path in sorted(paths, key=lambda path: FEATURE_SUFFIXES.index(format_of(path))):
         parents = [x for x in path.relative_to(folder).parts[:-1] if not _CONTAINER.fullmatch(x)]
@@ -181,26 +173,19 @@ def _one_file_each(paths: list[Path], folder: Path) -> dict[tuple[str, ...], Pat
         if (chosen := places.setdefault(place, path)) == path:
             continue
         if format_of(chosen) == format_of(path):
-            raise ValueError(
-                f"{chosen} and {path} are both bag {quote(place[-1])}: choose one, and give its "
-                "folder"
-            )
+            raise ValueError(f"{chosen} and {path} are both bag {quote(place[-1])}: {_CHOOSE}")
         if path.parent.name != "pt_files":
             copies.append(path.name)
     if copies:
         warn(f"{folder}: skipped second files of the same bags: {listing(copies)}")
     beside = {name for place in places for name in place[:-1] if _NOT_FEATURES.fullmatch(name)}
     if beside and len({place[:-1] for place in places}) > 1:
-        raise ValueError(
-            f"{folder}: the files in {listing(sorted(beside))} do not look like features; "
-            f"{HOW_TO_SEPARATE}"
-        )
+        fault = f"the files in {listing(sorted(beside))} do not look like features"
+        raise ValueError(f"{folder}: {fault}; {HOW_TO_SEPARATE}")
     return dict(sorted(places.items()))
 
 
-def _folder_labels(
-    folder: Path, places: list[tuple[str, ...]], has_labels_file: bool
-) -> Array | None:
+def _folder_labels(folder: Path, places: list[_Place], has_labels_file: bool) -> Array | None:
     """Return the name of each bag's subfolder, at the first level that has several."""
     parents = drop_split_folders([place[:-1] for place in places])
     stems = [place[-1] for place in places]
@@ -224,10 +209,9 @@ def _check_not_copies(folder: Path, classes: Sequence[str], stems: list[str]) ->
     titles = listing(sorted(set(classes)))
     message = f"{folder}: the subfolders {titles} hold files of the same names"
     if max(n_folders.values()) > 1 and all(map(_MAGNIFICATION.fullmatch, classes)):
-        raise ValueError(f"{message}, at several magnifications: choose one, and give its folder")
+        raise ValueError(f"{message}, at several magnifications: {_CHOOSE}")
     if min(n_folders.values()) > 1:
-        advice = "if these are the same bags, choose one, and give its folder"
-        warn(f"{message}, and are read as classes; {advice}")
+        warn(f"{message}, and are read as classes; if these are the same bags, {_CHOOSE}")
 
 
 def _stack(folder: Path, tables: dict[Path, Columns], ids: Sequence[str]) -> Columns:
@@ -241,10 +225,6 @@ def _stack(folder: Path, tables: dict[Path, Columns], ids: Sequence[str]) -> Col
         values.append(part.values if order is None else [part.values[i] for i in order])
     sizes = [len(part.lines) for part in parts]
     columns = [np.concatenate(column) for column in zip(*values, strict=True)]
-    return Columns(
-        str(folder),
-        [*names, "bag"] if names else None,
-        [*columns, np.repeat(np.array(ids, object), sizes)],
-        np.concatenate([part.lines for part in parts]),
-        files=np.repeat(np.array(paths, dtype=object), sizes),
-    )
+    columns.append(np.repeat(np.array(ids, object), sizes))
+    lines, files = np.concatenate([part.lines for part in parts]), np.repeat(np.array(paths), sizes)
+    return Columns(str(folder), [*names, "bag"] if names else None, columns, lines, files=files)

@@ -1,33 +1,30 @@
 """MATLAB files: a PRTools data set, a cell array of bags, or a matrix with bag ids."""
 
-import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.io.matlab import MatlabOpaque, MatReadError, loadmat
+from scipy.io.matlab import MatlabOpaque, loadmat, matfile_version
 
 from akt_pmil.bags import Array, check_instances
 from akt_pmil.io.tables._columns import Columns
-from akt_pmil.io.tables._leaks import labels_instances
+from akt_pmil.io.tables._grouping import labels_instances
 from akt_pmil.io.tables._names import BAG_NAMES, LABEL_NAMES
-from akt_pmil.io.tables._table import name_key, warn
+from akt_pmil.io.tables._table import ContentError, name_key, naming_damage, warn
 
 _FEATURE_NAMES = frozenset({"features", "x", "data", "instances"})
 
 
 def read_matlab(path: Path) -> Columns:
-    with path.open("rb") as file:
-        try:
-            stored = loadmat(file)
-        except NotImplementedError:
-            raise ValueError(f"{path} is a MATLAB 7.3 file: save it again with -v7") from None
-        except (MatReadError, zlib.error, IndexError, OSError, TypeError, ValueError) as error:
-            raise ValueError(f"{path} is damaged, or is not a MATLAB file ({error})") from None
+    with path.open("rb") as file, naming_damage(path, "a MATLAB file"):
+        if matfile_version(file)[0] == 2:
+            raise ContentError(f"{path} is a MATLAB 7.3 file: save it again with -v7")
+        stored = loadmat(file)
     variables = {name_key(name): value for name, value in stored.items() if name[:2] != "__"}
-    if any(map(_is_object, variables.values())):
+    cells = [cell for x in variables.values() if x.dtype == object for cell in x.flat]
+    if any(isinstance(value, MatlabOpaque) for value in (*variables.values(), *cells)):
         raise ValueError(
             f"{path} holds a MATLAB object, such as a table, string or prdataset, which is not "
             "read: save the features, bag_ids and labels alone, as plain arrays"
@@ -36,11 +33,6 @@ def read_matlab(path: Path) -> Columns:
         return _to_table(str(path), variables)
     except (IndexError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} does not hold bags in a known layout: {error}") from None
-
-
-def _is_object(value: Any) -> bool:
-    nested = value.flat if isinstance(value, np.ndarray) and value.dtype == object else ()
-    return any(isinstance(item, MatlabOpaque) for item in (value, *nested))
 
 
 def _to_table(source: str, variables: dict[str, Any]) -> Columns:

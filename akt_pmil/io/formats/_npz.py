@@ -9,7 +9,7 @@ import numpy as np
 
 from akt_pmil.bags import Array, BagData, Bags, check_bags
 from akt_pmil.io.formats._archive import read_archive, write_archive
-from akt_pmil.io.tables._table import PathLike
+from akt_pmil.io.tables._table import PathLike, naming_damage
 
 _KIND, _VERSION = "bag", 2
 _SINCE_VERSION_2 = frozenset({"groups", "folds", "label_names", "coords"})
@@ -42,19 +42,13 @@ def write_bags(path: PathLike, data: BagData) -> None:
     if not isinstance(data, BagData):
         raise ValueError(f"data must be a BagData(bags, labels, ids), not {type(data).__name__}")
     bags = check_bags(data.bags, keep_float32=True, copy=False)
-    inside = data.instance_labels
-    if inside is not None and list(map(len, inside)) != bags.sizes.tolist():
-        raise ValueError("instance_labels must have one label for each instance of each bag")
-    described = {
-        "ids": np.asarray(data.ids, dtype=str),
-        "labels": data.labels,
-        "instance_labels": None if inside is None else list(chain.from_iterable(inside)),
-        "feature_names": data.feature_names,
-        "groups": data.groups,
-        "folds": data.folds,
-        "label_names": data.label_names,
-        "coords": None if data.coords is None else _pack_coords(data.coords, bags.sizes),
-    }
+    described = vars(data) | {"bags": None, "ids": np.asarray(data.ids, dtype=str)}
+    if data.instance_labels is not None:
+        if list(map(len, data.instance_labels)) != bags.sizes.tolist():
+            raise ValueError("instance_labels must have one label for each instance of each bag")
+        described["instance_labels"] = list(chain.from_iterable(data.instance_labels))
+    if data.coords is not None:
+        described["coords"] = _pack_coords(data.coords, bags.sizes)
     arrays = {name: _plain(values) for name, values in described.items() if values is not None}
     arrays |= {"X": bags.X, "sizes": bags.sizes}
     _unpack(arrays)
@@ -64,10 +58,8 @@ def write_bags(path: PathLike, data: BagData) -> None:
 
 def read_npz(path: PathLike) -> BagData:
     arrays = read_archive(path, _KIND, _VERSION)
-    try:
+    with naming_damage(path, "an akt-pmil bag file"):
         return _unpack(arrays)
-    except (KeyError, IndexError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged: {error!r}") from None
 
 
 def _plain(values: Any) -> Array:

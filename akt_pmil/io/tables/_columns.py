@@ -34,11 +34,11 @@ class ColumnOptions:
     bag: Column | None = None
     label: Column | Sequence[Column] | None = None
     ignore: Sequence[Column] = ()
-    lenient: bool = False
     keep: Sequence[Column] = ()
-    features: Sequence[Column] = ()
     group: Column | None = None
     fold: Column | None = None
+    features: Sequence[Column] = ()
+    lenient: bool = False
     labels_file: bool = False
     skip_unlabelled: bool = False
 
@@ -50,6 +50,12 @@ class ColumnOptions:
     @property
     def kept(self) -> list[Column]:
         return [*self.features, *self.keep]
+
+    def by_name(self, *roles: str) -> "ColumnOptions":
+        """Forget the columns of these roles that are given by position."""
+        given = {role: own for role in roles if (own := as_columns(getattr(self, role)))}
+        named: Any = {role: [x for x in own if isinstance(x, str)] for role, own in given.items()}
+        return replace(self, **named)
 
     def with_defaults(self, bag: int, labels: Sequence[int]) -> "ColumnOptions":
         """Fill in the columns that a format fixes."""
@@ -110,7 +116,6 @@ class Columns:
 
     @property
     def width(self) -> int:
-        """The number of columns in the file."""
         return len(self.values) - (self.files is not None)
 
     @cached_property
@@ -170,6 +175,10 @@ class Columns:
         """Return a mask of the rows that have this text in the column."""
         codes, texts = self.distinct(column)
         return codes == (texts.index(text) if text in texts else -1)
+
+    def is_filled(self, column: int) -> Array:
+        cells = self.values[column]
+        return ~(self.holds(column, "") if cells.dtype == object else np.isnan(cells))
 
     def titles(self, columns: Iterable[int]) -> list[str]:
         """Return the name of each column, or else its number."""

@@ -11,9 +11,8 @@ from akt_pmil.bags import Array, BagData
 from akt_pmil.io.tables import _labels
 from akt_pmil.io.tables import _names as names
 from akt_pmil.io.tables._columns import Column, ColumnOptions, Columns, as_columns
-from akt_pmil.io.tables._ids import BagFinder
-from akt_pmil.io.tables._leaks import is_group
-from akt_pmil.io.tables._roles import Roles, labels_by_name, named_roles
+from akt_pmil.io.tables._matching import BagFinder
+from akt_pmil.io.tables._roles import Roles, is_group, labels_by_name, named_roles
 from akt_pmil.io.tables._table import listing, quote, warn
 from akt_pmil.io.tables._tabular import read_label_columns
 
@@ -55,9 +54,8 @@ def join_labels(
     if roles.labels and "labels" not in fields and not choice.lenient:
         raise ValueError(f"{table.about(roles.labels[0])} holds no label")
     if choice.group is None and data.groups is not None:  # A patient holds its samples.
-        fields["groups"] = min(
-            data.groups, fields.get("groups", data.groups), key=lambda x: len({*x})
-        )
+        both = data.groups, fields.get("groups", data.groups)
+        fields["groups"] = min(both, key=lambda groups: len(set(groups)))
     _warn_of_changes(data, fields.get("labels"), table.source)
     numbers = table.numbers(roles.kept)
     for column in roles.kept:
@@ -82,14 +80,8 @@ def _assign_roles(
     """Return the roles of the columns, and the bag of each row or -1."""
     table.locate([x for x in choice.named if isinstance(x, str) and x not in found], choice.lenient)
     # The positions of the bag and of ignored columns refer to the bags' own table.
-    own = replace(
-        choice,
-        bag=choice.bag if isinstance(choice.bag, str) else None,
-        ignore=[column for column in choice.ignore if isinstance(column, str)],
-        keep=[],
-        features=[column for column in choice.kept if column not in found],
-    )
-    roles = named_roles(table, own, lenient=True)
+    wanted = [column for column in choice.kept if column not in found]
+    roles = named_roles(table, replace(choice.by_name("bag", "ignore"), keep=wanted, features=()))
     labels, free = roles.labels, roles.others(table)
     if both := set(labels) & set(roles.kept):
         raise ValueError(f"{table.about(min(both))} is both label and feature")
@@ -126,12 +118,12 @@ def _find_ids(table: Columns, columns: list[int], finder: BagFinder) -> tuple[in
         rank = _id_rank(table, column)
         ranks[column] = n_found > 0 and rank < 3, 2 * n_found >= len(finder.ids), -rank, n_found
     best, *tied = (column for column in columns if ranks[column] == max(ranks.values()))
-    for column in tied if table.names else ():
-        if ranks[best][-1] and not np.array_equal(found[column], found[best]):
-            raise ValueError(
-                f"{table.about(best)} and the {table.title(column)} could "
-                "each hold the bag ids; name one as bag_column (--bag-column)"
-            )
+    rivals = [column for column in tied if not np.array_equal(found[column], found[best])]
+    if rivals and table.names and ranks[best][-1]:
+        raise ValueError(
+            f"{table.about(best)} and the {table.title(rivals[0])} could "
+            "each hold the bag ids; name one as bag_column (--bag-column)"
+        )
     return best, found[best]
 
 
@@ -225,14 +217,13 @@ def _merge(left: Columns, right: Columns, choice: ColumnOptions) -> Columns:
         frame = pd.DataFrame({(side, i): table.texts(i) for i in range(table.width)})
         frame[side, "line"] = table.lines.astype(str)
         # Ids must agree to the letter. Empty ones are made to differ, so that they match nothing.
-        frames.append(
-            frame.set_axis([x or f"\0{side}" for x in frame[side, table.keys.index(key)]])
-        )
+        ids = [text or f"\0{side}" for text in table.texts(table.keys.index(key))]
+        frames.append(frame.set_axis(ids))
     both = frames[0].join(frames[1], how="outer")
     lines = (both[0, "line"].fillna("-") + " and " + both[1, "line"].fillna("-")).to_numpy()
     cells = {column: own.fillna("").to_numpy(object, copy=True) for column, own in both.items()}
     titles, values = list(left.names or ()), [cells[0, i] for i in range(left.width)]
-    ignored = right.locate([column for column in choice.ignore if isinstance(column, str)])
+    ignored = right.locate(choice.by_name("ignore").ignore)
     may_differ = {"", *names.ROW_NAMES, *names.REMARK_NAMES} - {"id", key}
     for column, own_key in enumerate(right.keys):
         new = cells[1, column]

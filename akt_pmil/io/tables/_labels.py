@@ -11,10 +11,9 @@ import pandas as pd
 
 from akt_pmil.bags import Array
 from akt_pmil.io.tables._columns import ColumnOptions, Columns, first_rows
-from akt_pmil.io.tables._leaks import find_group
 from akt_pmil.io.tables._names import BAG_NAMES, column_key, is_survival, side_of
 from akt_pmil.io.tables._numbers import as_number, find_marks, read_numbers
-from akt_pmil.io.tables._roles import HOW_TO_NAME, Roles
+from akt_pmil.io.tables._roles import HOW_TO_NAME, Roles, find_group
 from akt_pmil.io.tables._table import listing, quote, warn
 
 HOW_TO_SKIP = "to leave such bags out, pass skip_unlabelled=True (--skip-unlabelled)"
@@ -92,16 +91,14 @@ def describe_bags(
     fields: dict[str, Any] = {}
     found = {column: read_labels(table, column, bags, ids) for column in roles.labels}
     labels = [per_bag(i, values, "label") for i, values in found.items() if values is not None]
-    if 0 < len(labels) < len(found):
-        empty = next(column for column, values in found.items() if values is None)
-        raise ValueError(f"{table.about(empty)} holds no label")
+    if labels and (empty := [column for column, values in found.items() if values is None]):
+        raise ValueError(f"{table.about(empty[0])} holds no label")
     if len(labels) == 1:
         fields |= {"labels": labels[0], "label_names": None}
     elif labels:
         titles = tuple(table.titles(roles.labels))
         fields |= {"labels": np.column_stack([*map(as_flags, labels)]), "label_names": titles}
 
-    group = find_group(table, [*roles.others(table), *roles.ignored], bags, choice)
     for role, column in ("group", roles.group), ("fold", roles.fold):
         if column is not None:
             _refuse_missing(table, column, role, bags, ids)
@@ -110,7 +107,7 @@ def describe_bags(
                 # The column says whether a bag is on one side of a single split.
                 values = np.where(as_flags(values) == (side == "train"), "train", "test")
             fields[f"{role}s"] = per_bag(column, values, role)
-    if group is not None:
+    if choice.group is None and (group := find_group(table, roles, bags, choice)) is not None:
         fields["groups"] = _one_spelling(table, group)[table.distinct(group)[0][firsts]]
         if (missing := ~labelled_rows(table, [group])[firsts]).any():
             unknown = [ids[bag] for bag in np.flatnonzero(missing)]
@@ -186,10 +183,8 @@ def _first_list(labels: list[str]) -> int | None:
 def _check_not_survival(table: Columns, labels: Sequence[int]) -> None:
     titles = [table.name(column) for column in labels]
     if is_survival(titles, titles) and not all(is_flag(table, column) for column in labels):
-        raise ValueError(
-            f"{table.source}: {listing(titles)} look like a time and its censoring. Survival "
-            "times are not supported"
-        )
+        fault = f"{table.source}: {listing(titles)} look like a time and its censoring"
+        raise ValueError(f"{fault}. Survival times are not supported")
     if len(titles) == 1 and is_survival(titles, table.names or ()):
         warn(
             f"{table.source}: if {listing(titles)} is a survival time, the scores will mislead. "

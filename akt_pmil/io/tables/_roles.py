@@ -1,4 +1,7 @@
-"""Which columns of a long table hold the bag, its labels, its group and its fold."""
+"""Which columns of a long table hold the bag, its labels, its group and its fold.
+
+Here and in the modules that use this one, ``bags`` has the bag number of each row.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,12 +13,14 @@ from akt_pmil.bags import Array
 from akt_pmil.io.tables import _names as names
 from akt_pmil.io.tables._columns import ColumnOptions, Columns, n_pairs
 from akt_pmil.io.tables._numbers import is_number
-from akt_pmil.io.tables._table import listing
+from akt_pmil.io.tables._table import listing, warn
 
 HOW_TO_NAME = (
     "name the columns with bag_column and label_column (--bag-column and --label-column), "
     "or say that there is no label with label_column=False (--no-labels)"
 )
+HOW_TO_KEEP = "if it is a feature, name it in keep_columns (--keep-column)"
+GROUP_OPTION = "group_column (--group-column)"
 _NO_LABEL = 5  # the worst rank of a column as the label
 
 
@@ -35,12 +40,10 @@ class Roles(NamedTuple):
         return [column for column in range(table.width) if column not in used]
 
 
-def named_roles(table: Columns, choice: ColumnOptions, lenient: bool) -> Roles:
+def named_roles(table: Columns, choice: ColumnOptions, lenient: bool = True) -> Roles:
     """Return the columns that the caller names."""
-    bag, group, fold = (
-        next(iter(table.locate(column, lenient)), None)
-        for column in (choice.bag, choice.group, choice.fold)
-    )
+    single = choice.bag, choice.group, choice.fold
+    bag, group, fold = (min(table.locate(column, lenient), default=None) for column in single)
     labels, ignored = table.locate(choice.label, lenient), table.locate(choice.ignore, lenient)
     kept = table.locate(choice.keep, lenient) + table.locate(choice.features)
     if bag in labels:
@@ -73,10 +76,8 @@ def by_name(table: Columns, columns: list[int], tiers: Sequence[frozenset[str]])
     for tier in tiers if table.names else ():
         found = [column for column in columns if table.keys[column] in tier]
         if len(found) > 1:
-            raise ValueError(
-                f"{table.about(found[0])} and the {table.title(found[1])} "
-                f"seem to have the same role; {HOW_TO_NAME}"
-            )
+            both = f"{table.about(found[0])} and the {table.title(found[1])}"
+            raise ValueError(f"{both} seem to have the same role; {HOW_TO_NAME}")
         if found:
             return found[0]
     return None
@@ -95,6 +96,31 @@ def names_instances(table: Columns, column: int) -> bool:
     return table.holds_text(column) and table.n_distinct(column) == len(table.lines)
 
 
+def is_group(table: Columns, column: int, bags: Array) -> bool:
+    """Tell whether a column has the name and the values of a patient, scaffold or site id."""
+    name = table.name(column)
+    if not (names.may_have_role(name) and names.unit_of(name, holds_text=True)):
+        return False
+    numbered = names.unit_of(name) and table.is_whole(column)
+    return bool(numbered or table.holds_text(column)) and table.is_constant(column, bags)
+
+
+def find_group(table: Columns, roles: Roles, bags: Array, choice: ColumnOptions) -> int | None:
+    """Return the column of patients or the like, and warn of a site that they leave divided."""
+    found = [i for i in (*roles.others(table), *roles.ignored) if is_group(table, i, bags)]
+    subjects = [i for i in found if names.is_subject(table.name(i), table.n_distinct(i))]
+    group = min(subjects, key=table.n_distinct, default=None)  # A patient holds its samples.
+    units = bags if group is None else table.distinct(group)[0]
+    for column in found if not (choice.features or choice.lenient) else ():
+        if 1 < table.n_distinct(column) < n_pairs(table.distinct(column)[0], units):
+            warn(
+                f"{table.about(column)} looks like a site or a batch, but is "
+                "not the group. To test only on ones that training has not seen, name it as "
+                f"{GROUP_OPTION}; {HOW_TO_KEEP}"
+            )
+    return group
+
+
 def _bag_by_name(table: Columns, free: list[int], group: int | None) -> int | None:
     bag = by_name(table, free if group is None else [*free, group], names.BAG_NAMES)
     if bag is None or bag != group:
@@ -109,13 +135,13 @@ def _bag_by_name(table: Columns, free: list[int], group: int | None) -> int | No
 def _first_column(table: Columns, free: list[int], seeks_label: bool) -> int:
     """Take the first column for the bag, unless another might be the bag or an unnamed label."""
     if not free or (bags := _codes(table, free[0])) is None:
-        raise _cannot_tell(table)
+        raise _cannot_tell(table.source)
     if bags.max() + 1 == len(bags):  # It might name the instances.
         rivals = [i for i in free[1:] if table.holds_text(i) or names.is_id_name(table.name(i))]
     else:
         rivals = [i for i in free[1:] if seeks_label and _label_rank(bags, _codes(table, i)) < 2]
     if rivals:
-        raise _cannot_tell(table, f" among {listing(table.titles([free[0], *rivals]))}")
+        raise _cannot_tell(table.source, f" among {listing(table.titles([free[0], *rivals]))}")
     return free[0]
 
 
@@ -141,7 +167,7 @@ def _guess_layout(table: Columns, free: list[int], bag: int | None) -> tuple[int
         named = table.holds_text(free[0]) and table.n_distinct(free[0]) > 2
         if _codes(table, free[1]) is None or (named and not table.holds_text(free[1])):
             return free[0], []
-    raise _cannot_tell(table)
+    raise _cannot_tell(table.source)
 
 
 def _label_rank(bags: Array | None, labels: Array | None) -> int:
@@ -168,7 +194,5 @@ def _codes(table: Columns, column: int) -> Array | None:
     return pd.factorize(np.where(np.isnan(numbers), folded, numbers))[0]
 
 
-def _cannot_tell(table: Columns, among: str = "") -> ValueError:
-    return ValueError(
-        f"{table.source}: cannot tell the bag and label columns{among}; {HOW_TO_NAME}"
-    )
+def _cannot_tell(source: str, among: str = "") -> ValueError:
+    return ValueError(f"{source}: cannot tell the bag and label columns{among}; {HOW_TO_NAME}")

@@ -9,7 +9,6 @@ import os
 import re
 import unicodedata
 import warnings
-import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,12 +16,14 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TextIO
+from zipfile import BadZipFile, ZipFile
 
 from akt_pmil._system import atomic_path
 from akt_pmil.io.tables._header import COMMENT_MARKS, IsHeader, find_header
 from akt_pmil.io.tables._header import name_key as name_key
 
 PathLike = str | os.PathLike[str]
+Clean = Callable[[str], str] | None  # what each line of a file is passed through
 
 warn = partial(warnings.warn, stacklevel=2)
 
@@ -32,7 +33,11 @@ _FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=\s*[=+\-@])")
 _PLAIN_NUMBER = re.compile(r"[+-]?[0-9.]+(e[+-]?[0-9]+)?")
 
 
-class EmptyFileError(ValueError):
+class ContentError(ValueError):
+    """A file that is not damaged, but holds something that is not read."""
+
+
+class EmptyFileError(ContentError):
     """A file that holds no rows or instances."""
 
 
@@ -50,7 +55,7 @@ class Table(NamedTuple):
     rows: Iterator[Row]
     separator: str = ","
     n_head: int = HEAD_ROWS
-    clean: Callable[[str], str] | None = None
+    clean: Clean = None
 
 
 def quote(text: str) -> str:
@@ -64,8 +69,20 @@ def listing(names: Sequence[str], shown: int = 5) -> str:
     return ", ".join(quote(str(name)) for name in names[:shown]) + more
 
 
+@contextmanager
+def naming_damage(path: PathLike, kind: str) -> Iterator[None]:
+    """Turn the errors of its own that each library has for a damaged file into one message."""
+    try:
+        yield
+    except (ContentError, MemoryError, ModuleNotFoundError, FileNotFoundError, PermissionError):
+        raise
+    except Exception as error:
+        reason = str(error).partition("\n")[0].partition(". ")[0] or type(error).__name__
+        raise ValueError(f"{path} is damaged, or is not {kind} ({reason})") from None
+
+
 def _open_zip(path: PathLike, _mode: str) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
+    with ZipFile(path) as archive:
         files = [x for x in archive.namelist() if not x.endswith("/") and "__MACOSX" not in x]
         if len(files) != 1:
             raise ValueError(f"{path} holds {len(files)} files, not one table: unpack it first")
@@ -78,7 +95,6 @@ _COMPRESSED: dict[str, Callable[..., Any]] = {
     ".xz": lzma.open,
     ".zip": _open_zip,
 }
-UNPACKING_ERRORS = EOFError, OSError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error
 
 
 def format_of(path: Path) -> str:
@@ -98,8 +114,8 @@ def open_bytes(path: PathLike) -> IO[bytes]:
 
 
 @contextmanager
-def open_text(path: PathLike, clean: Callable[[str], str] | None = None) -> Iterator[TextIO]:
-    """Open a UTF-8 file, compressed or not, passing each line through ``clean``."""
+def open_text(path: PathLike, clean: Clean = None) -> Iterator[TextIO]:
+    """Open a UTF-8 file, compressed or not."""
     try:
         with io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig") as file:
             yield io.StringIO("".join(map(clean, file))) if clean else file
@@ -108,12 +124,11 @@ def open_text(path: PathLike, clean: Callable[[str], str] | None = None) -> Iter
             f"{path} is not UTF-8 text, nor another format that is read: if it is a table, save "
             "it as UTF-8 ('CSV UTF-8' in a spreadsheet)"
         ) from None
-    except UNPACKING_ERRORS as error:
+    except (EOFError, OSError, RuntimeError, lzma.LZMAError, BadZipFile, zlib.error) as error:
         if getattr(error, "errno", None):
             raise
-        raise ValueError(
-            f"{path} is damaged, or is not compressed as its name says ({error})"
-        ) from None
+        fault = f"is damaged, or is not compressed as its name says ({error})"
+        raise ValueError(f"{path} {fault}") from None
 
 
 def read_lines(path: PathLike) -> Iterator[str]:
@@ -133,23 +148,22 @@ def read_head(lines: Iterator[str]) -> list[str]:
     return head
 
 
-def read_table(
-    path: PathLike, is_header: IsHeader, clean: Callable[[str], str] | None = None
-) -> Table:
-    """Open a delimited table, passing each line through ``clean``.
-
-    The header is the first row for which ``is_header`` accepts the :func:`name_key` of the cells;
-    rows above it are titles, and are dropped. With no such row, every filled row is returned.
-    """
+def read_table(path: PathLike, is_header: IsHeader, clean: Clean = None) -> Table:
+    """Open a delimited table. Rows above the header, if ``is_header`` finds one, are dropped."""
     lines = map(clean or str, read_lines(path))
     head = read_head(lines)
     if head and re.fullmatch(r"sep=.\s*", head[0]):  # Excel's hint of the separator
         head[0] = "\n"
-    separator, header_line = _layout(head, is_header)
-    # Titles are blanked, not parsed: a quotation mark in one must not swallow the table.
-    titles = max(header_line - 1, 0)
-    rows = _rows(chain(["\n"] * titles, head[titles:], lines), separator, path)
-    return Table(next(rows) if header_line else None, rows, separator, len(head), clean)
+    split = {mark: _split(head, mark) for mark in _SEPARATORS}
+    usual = [mark for mark, rows in split.items() if _mostly_split(rows.values())]
+    # Spaces separate cells only where nothing else does, since titles are full of them.
+    for mark in dict.fromkeys([*usual, *_SEPARATORS]):
+        if (mark != " " or usual[:1] == [" "]) and (line := find_header(split[mark], is_header)):
+            # Titles are blanked, not parsed: a quotation mark in one must not swallow the table.
+            rows = _rows(chain(["\n"] * (line - 1), head[line - 1 :], lines), mark, path)
+            return Table(next(rows), rows, mark, len(head), clean)
+    mark = usual[0] if usual else ","
+    return Table(None, _rows(chain(head, lines), mark, path), mark, len(head), clean)
 
 
 def make_row(line: int, record: Iterable[str]) -> Row:
@@ -157,17 +171,6 @@ def make_row(line: int, record: Iterable[str]) -> Row:
     while cells and not cells[-1]:
         cells.pop()
     return Row(line, cells)
-
-
-def _layout(head: list[str], is_header: IsHeader) -> tuple[str, int]:
-    """Return the separator, and the line of the header or 0."""
-    split = {mark: _split(head, mark) for mark in _SEPARATORS}
-    usual = [mark for mark, rows in split.items() if _mostly_split(rows.values())]
-    # Spaces separate cells only where nothing else does, since titles are full of them.
-    for mark in usual + [mark for mark in _SEPARATORS if mark not in usual]:
-        if (mark != " " or usual[:1] == [" "]) and (line := find_header(split[mark], is_header)):
-            return mark, line
-    return (usual or [","])[0], 0
 
 
 def _mostly_split(rows: Iterable[list[str]]) -> bool:

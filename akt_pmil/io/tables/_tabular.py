@@ -17,11 +17,11 @@ from akt_pmil.io.tables import _header, _table
 from akt_pmil.io.tables import _names as names
 from akt_pmil.io.tables._columns import ColumnOptions, Columns
 from akt_pmil.io.tables._header import IsHeader, name_key
-from akt_pmil.io.tables._ids import BagFinder
 from akt_pmil.io.tables._labels import HOW_TO_LIST
+from akt_pmil.io.tables._matching import BagFinder
 from akt_pmil.io.tables._numbers import as_number, is_number
 from akt_pmil.io.tables._parse import parse_table
-from akt_pmil.io.tables._table import EmptyFileError, Table, format_of, quote, warn
+from akt_pmil.io.tables._table import EmptyFileError, Table, format_of, naming_damage, quote, warn
 
 PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm")
 _C45 = (".data", ".test")
@@ -48,7 +48,16 @@ def read_bag_columns(path: Path, choice: ColumnOptions) -> tuple[Columns, Column
 
 def read_instance_columns(path: Path, choice: ColumnOptions) -> Columns:
     """Read a table with a row for each instance."""
-    return _read(path, lambda keys: _names_bags(keys, choice), choice=choice)
+    asked = {name_key(choice.bag)} if isinstance(choice.bag, str) else set()
+
+    def is_header(keys: list[str]) -> bool:
+        """Go by the names alone, since some may be numbers, such as wavelengths."""
+        roles = names.BAG_NAMES, names.LABEL_NAMES
+        both = all(any(tier.intersection(keys) for tier in role) for role in roles)
+        is_note = len(keys) == 2 and keys[1].isdecimal()  # such as "Bags: 92"
+        return (both or not asked.union(names.BAG_NAMES[0]).isdisjoint(keys)) and not is_note
+
+    return read_columns(path, is_header, choice=choice)
 
 
 def take_numeric_header(source: Path, tables: list[Columns]) -> list[Columns]:
@@ -87,12 +96,7 @@ def read_label_columns(
 
     find = partial(_header.header_above_data, names_a_bag=names_a_bag, is_familiar=n_known)
     advice = f"; if it lists several labels, {HOW_TO_LIST}"
-    return _read(source, lambda keys: n_known(keys) > 1, find, advice=advice)
-
-
-def read_split_columns(path: Path) -> Columns:
-    """Read a table whose header has the names ``train`` and ``test``."""
-    return _read(path, lambda keys: {"train", "test"} <= set(map(names.side_of, keys)))
+    return read_columns(source, lambda keys: n_known(keys) > 1, find, advice=advice)
 
 
 def c45_companions(path: Path) -> tuple[Path, Path]:
@@ -101,7 +105,7 @@ def c45_companions(path: Path) -> tuple[Path, Path]:
     return path.with_suffix(in_case(".names")), path.with_suffix(in_case(".data"))
 
 
-def _read(
+def read_columns(
     path: Path,
     is_header: IsHeader,
     find: Callable[[list[list[str]]], tuple[int | None, int]] = _header.header_above_data,
@@ -124,54 +128,30 @@ def _read(
         header, head = None if index is None else head[index], head[start:]
     titles = _header.expand_caption(header.cells, width) if header else None
     width = len(titles or ()) or width
-    if suffix in WORKBOOKS:
-        columns = Columns.from_rows(str(path), titles, chain(head, table.rows), width)
-    else:
-        first = Columns.from_rows(str(path), titles, head, width)
-        columns = parse_table(table, first, None if suffix in _C45 else choice)
-    filled = np.array(
-        [
-            ~(columns.holds(i, "") if cells.dtype == object else np.isnan(cells))
-            for i, cells in enumerate(columns.values)
-        ]
-    )
+    rows = chain(head, table.rows) if suffix in WORKBOOKS else head
+    columns = Columns.from_rows(str(path), titles, rows, width)
+    if suffix not in WORKBOOKS:
+        columns = parse_table(table, columns, None if suffix in _C45 else choice)
+    filled = np.array([*map(columns.is_filled, range(columns.width))])
     is_data = filled.any(axis=0)
     if header and all(cells.dtype == object for cells in columns.values):
         pairs = zip_longest(range(columns.width), header.cells[: columns.width], fillvalue="")
         is_data &= ~np.all([*starmap(columns.holds, pairs)], axis=0)  # Joined files repeat it.
     is_remark = ~filled[1:].any(axis=0) & bool(choice and width > 1)
-    if (faulty := is_data & (is_remark | filled[width:].any(axis=0))).any():
-        row = faulty.argmax()
-        raise ValueError(
-            f"{columns.where(row)}: expected {width} values but found "
-            f"{np.flatnonzero(filled[:, row])[-1] + 1}, starting with "
-            f"{quote(columns.texts(0)[row])}{advice}"
-        )
+    for row in np.flatnonzero(is_data & (is_remark | filled[width:].any(axis=0))):
+        n_cells, start = np.flatnonzero(filled[:, row])[-1] + 1, quote(columns.texts(0)[row])
+        found = f"{n_cells}, starting with {start}"
+        raise ValueError(f"{columns.where(row)}: expected {width} values but found {found}{advice}")
     if not is_data.any():
         raise EmptyFileError(f"{path} has no rows of data")
     del columns.values[width:]
     return columns if is_data.all() else columns.take(is_data)
 
 
-def _names_bags(keys: list[str], choice: ColumnOptions) -> bool:
-    """Recognise a header by its names, which may include numbers, such as wavelengths."""
-    found = set(keys)
-    named = isinstance(choice.bag, str) and name_key(choice.bag) in found
-    roles = names.BAG_NAMES, names.LABEL_NAMES
-    both = all(any(found & tier for tier in role) for role in roles)
-    # Two cells are more likely a note above the table, such as "Bags: 92".
-    note = len(keys) == 2 and keys[1].isdecimal()
-    return (named or both or bool(found & names.BAG_NAMES[0])) and not note
-
-
 def _read_parquet(path: Path) -> Columns:
-    arrow = require("pyarrow", "formats")
-    with path.open("rb") as file:
-        try:
-            frame = pd.read_parquet(file, engine="pyarrow")
-        except (arrow.ArrowException, OSError, ValueError) as error:
-            reason = str(error).partition("\n")[0]
-            raise ValueError(f"{path} is damaged, or is not a Parquet file ({reason})") from None
+    require("pyarrow", "formats")
+    with path.open("rb") as file, naming_damage(path, "a Parquet file"):
+        frame = pd.read_parquet(file, engine="pyarrow")
     return Columns.from_frame(frame, str(path))
 
 
@@ -179,15 +159,10 @@ def _read_workbook(path: Path, is_header: IsHeader) -> Table:
     """Read the first sheet with a known header, or else the longest."""
     require("openpyxl", "formats")
     # openpyxl warns of the styles and drop-down lists that it drops.
-    with path.open("rb") as file, catch_warnings(action="ignore"):
-        try:
-            frames = pd.read_excel(
-                file, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-            )
-        except MemoryError:
-            raise
-        except Exception as error:  # A damaged workbook can fail in zipfile, in XML or in openpyxl.
-            raise ValueError(f"{path} is damaged, or is not an Excel workbook ({error})") from None
+    with naming_damage(path, "an Excel workbook"), catch_warnings(action="ignore"):
+        frames = pd.read_excel(
+            path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+        )
     sheets, headers = {}, {}
     for name, frame in frames.items():
         texts = ([normalize("NFC", str(x)) for x in record] for record in frame.to_numpy())

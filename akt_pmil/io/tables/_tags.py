@@ -12,17 +12,9 @@ from os.path import commonprefix
 from pathlib import Path, PurePosixPath
 
 from akt_pmil._tags import MIN_PHOTOS, split_tags
+from akt_pmil.io.tables import _table
 from akt_pmil.io.tables._names import drop_split_folders
-from akt_pmil.io.tables._table import (
-    PathLike,
-    Row,
-    _inert,
-    listing,
-    name_key,
-    open_bytes,
-    print_csv,
-    read_table,
-)
+from akt_pmil.io.tables._table import PathLike, listing, name_key
 
 # In order of preference, for a table that has several.
 _FILE_COLUMNS = (
@@ -86,7 +78,7 @@ def make_tag_table(names: Sequence[str], tags: list[list[str]]) -> TagTable:
     rows = [[table_name(name), ", ".join(own)] for name, own in zip(names, tags, strict=True)]
     lines = []
     for cells in header, *rows:
-        print_csv(line := StringIO(), cells, [])
+        _table.print_csv(line := StringIO(), cells, [])
         lines.append(line.getvalue())
     lines[0] = "\ufeff" + lines[0]  # Without the byte order mark, Excel would garble accents.
     places = [[(row + 1, 1)] for row in range(len(rows))]
@@ -95,7 +87,7 @@ def make_tag_table(names: Sequence[str], tags: list[list[str]]) -> TagTable:
 
 def read_tag_table(path: PathLike, folder: Path, names: Sequence[str]) -> TagTable:
     """Read the tags of the photos that have these names inside the folder."""
-    source = read_table(
+    source = _table.read_table(
         path, lambda keys: bool(_columns(keys, _FILE_COLUMNS) and _columns(keys, _TAG_COLUMNS))
     )
     table = TagTable([], [], {}, [[] for _ in names], separator=source.separator)
@@ -133,12 +125,12 @@ def read_tag_table(path: PathLike, folder: Path, names: Sequence[str]) -> TagTab
             table.problems.append(f"line {line}: {name or 'an empty name'} is not among the photos")
     _check_layout(table, path)
     if Path(path).is_file():  # A pipe cannot be read twice.
-        with TextIOWrapper(open_bytes(path), "utf-8", newline="") as file:
+        with TextIOWrapper(_table.open_bytes(path), "utf-8", newline="") as file:
             table.lines = file.readlines()
     return table
 
 
-def _read_header(header: Row, table: TagTable) -> list[str]:
+def _read_header(header: _table.Row, table: TagTable) -> list[str]:
     """Record the header and the roles of its columns, and return its keys."""
     keys, table.header = [name_key(cell) for cell in header.cells], header.cells
     table.file_column = _columns(keys, _FILE_COLUMNS)[0]
@@ -189,7 +181,7 @@ def folder_tags(names: Sequence[str]) -> list[list[str]]:
 
 def table_name(name: str) -> str:
     """Write a photo's name so that a table gives it back, and a spreadsheet does not run it."""
-    return _inert(f"./{name}" if name[0].isspace() or name[0] in "'#%" else name)
+    return _table._inert(f"./{name}" if name[0].isspace() or name[0] in "'#%" else name)
 
 
 def _columns(keys: list[str], patterns: Sequence[str]) -> list[int]:
