@@ -56,11 +56,10 @@ class SILSVM(KernelMixin, WeightedBagClassifier):
     class_weight: param.ClassWeight = None
     positive: Any = None
 
-    _n_copies = 1  # of the kernel matrix or its factor, at most
     _stored: ClassVar = ["_function_", "threshold_", "objective_"]
 
     def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
-        self._solve(self._kernel_matrix(bags.X, self._n_copies), bags, y, self.C * weights)
+        self._solve(self._kernel_matrix(bags.X, 1, by_rows=True), bags, y, self.C * weights)
 
     def _solve(self, kernel_matrix: KernelMatrix, bags: Bags, y: Array, costs: Array) -> Array:
         """Fit, and return the coefficients in ``kernel_matrix``."""
@@ -219,8 +218,10 @@ class BagMISVM(_Alternating):
     array([1, 0])
     """
 
-    _n_copies = 2
     _stored: ClassVar = [*_Alternating._stored, "witnesses_"]
+
+    def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
+        self._solve(self._kernel_matrix(bags.X, n_copies=2), bags, y, self.C * weights)
 
     def _solve(self, kernel_matrix: KernelMatrix, bags: Bags, y: Array, costs: Array) -> Array:
         order = np.argsort(-y, kind="stable")

@@ -1,5 +1,6 @@
 """Schroff's re-ranker: an SVM on noisy labels that tunes itself for precision at the top."""
 
+from collections.abc import Iterator
 from itertools import product
 from numbers import Integral
 from typing import Annotated, Any, ClassVar
@@ -12,11 +13,12 @@ from akt_pmil._base import BagClassifier, balanced_cut
 from akt_pmil._sklearn import Interval
 from akt_pmil._system import check_matrix_fits
 from akt_pmil.bags import Array, Bags
-from akt_pmil.kernels import KernelMatrix, rbf, resolve_gamma
+from akt_pmil.kernels import MAX_WHOLE_KERNEL, KernelMatrix, KernelRows, rbf, resolve_gamma
 from akt_pmil.solvers import solve_smo
 
 _GRIDS = ("gamma_scales", "Cs", "cost_ratios")
 _RECALL = 0.15  # at which the authors measure precision
+_TOL = 1e-2  # of the relative duality gap, in cross-validation
 
 
 @param.estimator_class
@@ -99,14 +101,16 @@ class SchroffRanker(BagClassifier):
                 raise ValueError(f"{name} must hold one or more positive numbers")
         X, signs = bags.X, bags.spread(y)
         remedy = "Use fewer instances, or SILSVM with n_components and class_weight."
-        check_matrix_fits("kernel matrix", (len(X), len(X)), remedy, n_copies=3)
+        check_matrix_fits("kernel matrix", (len(X), len(X)), remedy, n_copies=1)
         gammas = resolve_gamma("mean", X) * grids[0]
         costs = np.array([np.where(signs > 0, C * ratio, C) for C, ratio in product(*grids[1:])])
         folds = self._folds(bags, y) if len(gammas) * len(costs) > 1 else []
         metrics = np.zeros((2, len(gammas), len(costs)))
-        if folds:
-            for index, gamma in enumerate(gammas):
-                metrics[:, index] = _cross_validate(rbf(X, X, gamma), signs, costs, folds)
+        for index, gamma in enumerate(gammas if folds else []):
+            fits = _fit_large if len(X) > MAX_WHOLE_KERNEL else _fit_small
+            held_out = zip(fits(X, gamma, signs, costs, folds), folds, strict=True)
+            by_fold = [_precision_and_auc(scores, signs[test] > 0) for scores, test in held_out]
+            metrics[:, index] = np.mean(by_fold, axis=0)
         precision, auc = metrics.round(10).reshape(2, -1)
         self.cv_precision_ = precision.reshape([len(grid) for grid in grids])
         best = np.unravel_index(np.lexsort([-auc, -precision])[0], self.cv_precision_.shape)
@@ -135,25 +139,43 @@ class SchroffRanker(BagClassifier):
         return self._function_(X)
 
 
-def _cross_validate(gram: Array, signs: Array, costs: Array, folds: list[Array]) -> Array:
-    """Return the mean precision, and the mean AUC, for each row of ``costs``."""
-    coefs = np.zeros(costs.shape)  # each fold starts from the one before
-    metrics = []
+def _fit_small(
+    X: Array, gamma: float, signs: Array, costs: Array, folds: list[Array]
+) -> Iterator[Array]:
+    """Yield each fold's held-out scores, with a row for each row of ``costs``."""
+    gram, coefs = rbf(X, X, gamma), np.zeros(costs.shape)  # each fold starts from the one before
     for test in folds:
         train = np.flatnonzero(~test)
         part = gram[np.ix_(train, train)]
         coefs[:, test] = 0
         for coef, cost in zip(coefs, costs, strict=True):
-            result = solve_smo(part, signs[train], cost[train], start=coef[train], tol=1e-2)
+            result = solve_smo(part, signs[train], cost[train], start=coef[train], tol=_TOL)
             coef[train] = result.coef
-        relevant = signs[test] > 0
-        # An irrelevant instance goes first in a tie, so that constant scores earn nothing.
-        scores = (coefs @ gram[:, test]).round(10)
-        order = np.lexsort([np.broadcast_to(relevant, scores.shape), -scores])
-        # The rank of each relevant instance: (n_costs, n_relevant). Both scores follow from these.
-        ranks = 1 + np.nonzero(relevant[order])[1].reshape(len(costs), -1)
-        hits = np.arange(1, relevant.sum() + 1)
-        enough = np.searchsorted(hits, _RECALL * len(hits) - 1e-9)
-        auc = 1 - (ranks - hits).mean(axis=1) / (~relevant).sum()
-        metrics.append([hits[enough] / ranks[:, enough], auc])
-    return np.mean(metrics, axis=0)
+        yield coefs @ gram[:, test]
+
+
+def _fit_large(
+    X: Array, gamma: float, signs: Array, costs: Array, folds: list[Array]
+) -> Iterator[Array]:
+    """Do the same with no copies of the kernel matrix: a held-out instance just costs nothing."""
+    gram, coefs = KernelRows(X, gamma), np.zeros(costs.shape)
+    for test in folds:
+        scores, change = [], np.zeros(len(X))
+        for coef, cost in zip(coefs, costs, strict=True):
+            # The new fold will move this solution much as it moved the one before. Where no
+            # instance reaches its cost the two are the same, and nothing is left to solve.
+            result = solve_smo(gram, signs, cost * ~test, start=coef + change, tol=_TOL)
+            change, coef[:] = result.coef - coef, result.coef
+            scores.append(result.scores[test])
+        yield np.array(scores)
+
+
+def _precision_and_auc(scores: Array, relevant: Array) -> list[Array]:
+    """Judge each row of scores."""
+    # An irrelevant instance goes first in a tie, so that constant scores earn nothing.
+    order = np.lexsort([np.broadcast_to(relevant, scores.shape), -scores.round(10)])
+    # The rank of each relevant instance: (n_costs, n_relevant). Both measures follow from these.
+    ranks = 1 + np.nonzero(relevant[order])[1].reshape(len(scores), -1)
+    hits = np.arange(1, relevant.sum() + 1)
+    enough = np.searchsorted(hits, _RECALL * len(hits) - 1e-9)
+    return [hits[enough] / ranks[:, enough], 1 - (ranks - hits).mean(axis=1) / (~relevant).sum()]

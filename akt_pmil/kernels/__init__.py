@@ -10,6 +10,8 @@ from akt_pmil.kernels._matrix import (
     resolve_gamma,
 )
 from akt_pmil.kernels._rbf import (
+    MAX_WHOLE_KERNEL,
+    KernelRows,
     bag_similarity,
     exp_in_place,
     mean_squared_distance,

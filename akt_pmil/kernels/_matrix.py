@@ -10,9 +10,10 @@ from akt_pmil import _parameters as param
 from akt_pmil._system import check_fits, check_matrix_fits
 from akt_pmil.bags import Array, slices
 from akt_pmil.kernels._chosen import Kernel, KernelChoice, check_kernel, kernel_values
-from akt_pmil.kernels._rbf import mean_squared_distance, rbf_times
+from akt_pmil.kernels._rbf import MAX_WHOLE_KERNEL, KernelRows, mean_squared_distance, rbf_times
 
 _BLOCK = 512  # instances that are scored at a time
+_MANY_FEATURES = 100  # with fewer, the kernel matrix is a small part of the time of one SVM
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class KernelMatrix:
     the constant 1, which absorbs the bias.
     """
 
-    matrix: Array
+    matrix: Any  # an array, or KernelRows
     factored: bool
     centers: Array | None = None
     gamma: float = 1.0
@@ -104,8 +105,11 @@ class KernelMixin:
     n_components: param.Rank = None
     random_state: param.Seed = None
 
-    def _kernel_matrix(self, X: Array, n_copies: float = 1) -> KernelMatrix:
-        """Build the kernel matrix or its factor, if ``n_copies`` of it fit in memory."""
+    def _kernel_matrix(self, X: Array, n_copies: float, by_rows: bool = False) -> KernelMatrix:
+        """Build the kernel matrix or its factor, if ``n_copies`` of it fit in memory.
+
+        With ``by_rows``, a large Gaussian kernel of many features comes as :class:`KernelRows`.
+        """
         n_rows = len(X)
         if self.kernel == "linear":
             return KernelMatrix(np.column_stack([X, np.ones(n_rows)]), factored=True)
@@ -114,6 +118,9 @@ class KernelMixin:
         if self.n_components is None:
             remedy = 'Set n_components (such as 200) for a low-rank kernel, or kernel="linear".'
             check_matrix_fits("kernel matrix", (n_rows, n_rows), remedy, n_copies)
+            is_costly = n_rows > MAX_WHOLE_KERNEL and X.shape[1] >= _MANY_FEATURES
+            if by_rows and is_costly and self.kernel == "rbf":
+                return KernelMatrix(KernelRows(X, gamma), False, X, gamma)
             matrix = kernel_values(self.kernel, X, X, gamma)
             return KernelMatrix(matrix, False, X, gamma, kernel=self.kernel)
         rank = min(self.n_components, n_rows)

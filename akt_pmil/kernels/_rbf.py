@@ -14,6 +14,7 @@ _BLOCK = 2**17  # entries of a kernel matrix that are computed at a time
 _MIN_ROWS = 128  # in a block; a matrix product of fewer is slow
 _TILE = 400  # the side of a square block
 _MIN_MIRRORED = 5 * _TILE  # rows, above which only half of a symmetric matrix is computed
+MAX_WHOLE_KERNEL = 2000  # rows, above which an SVM is quicker on KernelRows
 _ROWS_PER_ORTHANT = 50  # see negative_log_density
 
 
@@ -36,6 +37,33 @@ def rbf(X: Array, centers: Array, gamma: float) -> Array:
     for rows in slices(len(X), exponent.n_rows):
         exp_in_place(exponent(X[rows], kernel[rows]).reshape(-1))
     return kernel
+
+
+class KernelRows:
+    """The Gaussian kernel matrix of X, whose rows are computed when they are first asked for.
+
+    They are stored from the top of ``matrix`` in that order, so the rest of it takes no memory.
+    """
+
+    def __init__(self, X: Array, gamma: float) -> None:
+        self.X, self.exponent = X, _Exponent(X, gamma)
+        self.shape = len(X), len(X)
+        self.matrix = np.empty(self.shape)
+        self.slots = np.full(len(X), -1)  # where each row is stored
+
+    def compute(self, rows: Array) -> Array:
+        """Compute those of these distinct rows that are new, and return where they all are."""
+        new, first = rows[self.slots[rows] < 0], self.slots.max() + 1
+        self.slots[new] = first + np.arange(len(new))
+        for part in slices(len(new), self.exponent.n_rows):
+            block = self.exponent(self.X[new[part]], self.matrix[first:][part])
+            exp_in_place(block.reshape(-1))
+        return self.slots[rows]
+
+    def __matmul__(self, coef: Array) -> Array:
+        support = np.flatnonzero(coef)
+        weights = np.bincount(self.compute(support), coef[support])
+        return weights @ self.matrix[: len(weights)]
 
 
 def rbf_times(X: Array, centers: Array, gamma: float, weights: Array) -> Array:
@@ -80,7 +108,8 @@ class _Exponent:
         self.n_rows = max(_MIN_ROWS, _BLOCK // max(len(centers), 1))
         self.origin = centers.sum(axis=0) / max(len(centers), 1)
         shifted, norms = self._shift(centers)
-        self.right = np.vstack([2 * gamma * shifted.T, np.ones(len(centers)), norms])
+        shifted *= 2 * gamma
+        self.right = np.vstack([shifted.T, np.ones(len(centers)), norms])
 
     def __call__(self, X: Array, out: Array | None = None) -> Array:
         return np.matmul(self.left(X), self.right, out=out)

@@ -11,6 +11,11 @@ that bound or inside one group, so sequential minimal optimisation (SMO) applies
 The code maximises the dual over ``coef``, the dual variables times their signs. At the optimum, no
 coefficient that can increase has a greater gradient than one that can decrease. The amount by which
 a pair breaks this rule is its KKT violation.
+
+Each pass works on an active set of rows. On a whole kernel matrix, that leaves out only the rows
+that are likely to stay at a bound, as LIBSVM's shrinking does. On the :class:`KernelRows` of a
+large problem it is a few hundred of the worst violators, as in SVMlight, so that a step is cheap
+and the rows that never violate are never computed.
 """
 
 from dataclasses import dataclass
@@ -19,14 +24,17 @@ import numpy as np
 
 from akt_pmil._system import compiled
 from akt_pmil.bags import Array
+from akt_pmil.kernels import KernelRows
 from akt_pmil.solvers._convergence import warn_about_gap
 
 _MIN_CURVATURE = 1e-12  # for a pair of rows that coincide
 _BOUND_TOL = 1e-12  # a group within this fraction of its cost counts as at its upper bound
-# These three affect only speed.
+# These affect only speed. The last three were chosen on Musk and on Gaussian bags.
 _FIRST_KKT_TOL = 100  # the KKT tolerance starts at this multiple of `tol`
 _TIGHTENING = 5  # each round divides that tolerance by this, and each active set the violation
 _STEPS_PER_ROW = 10  # the active set is rebuilt after about so many steps for each of its rows
+_N_COMPUTED, _N_NEW = 128, 64  # violators from each side of the kernel's rows, in a small set
+_LEAST_EXCESS = 0.3  # of a new one, as a share of the greatest
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +50,7 @@ class SMOResult:
 
 
 def solve_smo(
-    gram: Array,
+    gram: Array | KernelRows,
     signs: Array,
     costs: Array,
     *,
@@ -55,30 +63,26 @@ def solve_smo(
     """Solve until the duality gap is at most ``tol`` times the objective.
 
     ``signs`` and ``margins`` have one entry for each row, and ``costs`` one for each group. Group
-    ``g`` is the rows ``offsets[g]:offsets[g + 1]``; by default each row is its own group. ``start``
-    is any guess at ``coef``: it is made feasible first.
+    ``g`` is the rows ``offsets[g]:offsets[g + 1]``; by default, and on :class:`KernelRows`, each
+    row is its own group. ``start`` is any guess at ``coef``: it is made feasible first.
     """
     n_rows = len(signs)
     signs, costs = np.asarray(signs, float), np.asarray(costs, float)
     offsets = np.arange(n_rows + 1) if offsets is None else offsets
     margins = np.ones(n_rows) if margins is None else margins
-    groups = np.repeat(np.arange(len(costs)), np.diff(offsets))
-    gram = np.ascontiguousarray(gram)
+    groups, group_signs = np.repeat(np.arange(len(costs)), np.diff(offsets)), signs[offsets[:-1]]
     coef = np.zeros(n_rows) if start is None else _make_feasible(start, signs, costs, groups)
-    gradient = signs * margins if start is None else signs * margins - gram @ coef
+    gradient = signs * margins - (gram @ coef if coef.any() else 0)
     n_iter, kkt_tol = 0, min(_FIRST_KKT_TOL * tol, 0.1)
     while True:
         # Solve to a KKT tolerance, which is tightened until the duality gap is small enough.
-        n_iter += _solve_with_shrinking(
-            gram, signs, costs, groups, coef, gradient, kkt_tol, max_iter - n_iter
-        )
+        n_iter += _descend(gram, signs, costs, groups, coef, gradient, kkt_tol, max_iter - n_iter)
         # Duality gap, with the best intercept for these coefficients.
         scores = signs * margins - gradient
         residuals = np.maximum.reduceat(signs * gradient, offsets[:-1])
-        group_signs = signs[offsets[:-1]]
-        intercept = best_intercept(residuals, group_signs, costs)
-        objective = coef @ scores / 2 + costs @ np.maximum(residuals - group_signs * intercept, 0)
-        gap = objective - (np.abs(coef) @ margins - coef @ scores / 2)
+        intercept, penalty = best_intercept(residuals, group_signs, costs), coef @ scores / 2
+        objective = penalty + costs @ np.maximum(residuals - group_signs * intercept, 0)
+        gap = objective - (np.abs(coef) @ margins - penalty)
         if gap <= tol * objective + 1e-12 * costs.sum():
             break
         if n_iter >= max_iter or kkt_tol < 1e-12:
@@ -115,8 +119,8 @@ def _make_feasible(coef: Array, signs: Array, costs: Array, groups: Array) -> Ar
     return signs * balance(duals, signs)
 
 
-def _solve_with_shrinking(
-    gram: Array,
+def _descend(
+    gram: Array | KernelRows,
     signs: Array,
     costs: Array,
     groups: Array,
@@ -125,76 +129,63 @@ def _solve_with_shrinking(
     kkt_tol: float,
     max_iter: int,
 ) -> int:
-    """Update ``coef`` and ``gradient`` until no KKT violation exceeds ``kkt_tol``.
-
-    As in LIBSVM's shrinking, each pass works on an active set, without the rows that are likely to
-    stay at a bound. Return the number of SMO steps. Arrays are allocated here, since that would
-    make the compiled functions several times slower to compile.
-    """
+    """Update ``coef`` and ``gradient`` until no KKT violation exceeds ``kkt_tol``; count steps."""
     to_bound = costs.copy()  # how far each group is below its upper bound
     np.subtract.at(to_bound, groups, np.abs(coef))
-    is_shared, group_numbers = np.bincount(groups) > 1, np.arange(len(costs) + 1)
-    is_active, n_iter = np.empty(len(signs), bool), 0
+    least_room, positive, n_iter = _BOUND_TOL * costs, signs > 0, 0
+    is_shared, group_numbers = (np.bincount(groups) > 1)[groups], np.arange(len(costs) + 1)
+    any_shared, violators = is_shared.any(), groups[:0]
     while n_iter < max_iter:
-        state = signs, groups, costs, to_bound, coef, gradient
-        violation = _mark_active(*state, is_shared, np.full(len(costs), np.inf), is_active)
-        rows = is_active.nonzero()[0]
-        active_coef, offsets = coef[rows], groups[rows].searchsorted(group_numbers)
+        # The gradients of the coefficients that can increase, and of those that can decrease.
+        below_bound, in_support = (to_bound > least_room)[groups], coef != 0
+        up = np.where(np.where(positive, below_bound, in_support), gradient, -np.inf)
+        down = np.where(np.where(positive, in_support, below_bound), gradient, np.inf)
+        max_up, min_down, is_free = up.max(), down.min(), below_bound & in_support
+        if max_up - min_down <= kkt_tol and not any_shared:
+            break
+        is_active = (up > min_down) | (down < max_up) | is_free
+        if isinstance(gram, KernelRows):
+            # Keeping the last pass's free rows stops the passes from undoing each other.
+            kept = violators[is_free[violators]]
+            violators = _violators(up, down, is_computed=gram.slots >= 0)
+            rows = np.union1d(violators[is_active[violators]], kept)
+            matrix, slots, diagonal = gram.matrix, gram.compute(rows), np.ones(len(rows))
+        else:
+            if any_shared:  # A row may also take weight from a worse one of its group.
+                signed = np.where(in_support, signs * gradient, np.inf)
+                worst = np.minimum.reduceat(signed, groups.searchsorted(group_numbers[:-1]))
+                is_active |= is_shared & (signs * gradient >= worst[groups])
+            slots = rows = is_active.nonzero()[0]
+            matrix, diagonal = np.ascontiguousarray(gram), gram.diagonal()[rows]
         # Solve on the active set, until its greatest violation is a fifth of the present one.
+        active_coef, offsets = coef[rows], groups[rows].searchsorted(group_numbers)
         n_steps = _smo_steps(
-            *(signs[rows], groups[rows], costs, to_bound, active_coef, gradient[rows]),
-            *(gram, rows, gram.diagonal()[rows]),
+            *(signs[rows], groups[rows], least_room, to_bound, active_coef, gradient[rows]),
+            *(matrix, slots, rows.view(np.uintp), diagonal),
             *(offsets, (offsets[1:] - offsets[:-1] > 1).nonzero()[0]),
             *np.empty((2, len(rows))),
-            max(kkt_tol, (1 / _TIGHTENING) * violation),
+            max(kkt_tol, (1 / _TIGHTENING) * (max_up - min_down)),
             min(max_iter - n_iter, 100 + _STEPS_PER_ROW * len(rows)),
         )
         if n_steps == 0:
             break
         n_iter += n_steps
-        _subtract_rows(gradient, gram, rows, active_coef - coef[rows])
+        _subtract_rows(gradient, matrix, slots, active_coef - coef[rows])
         coef[rows] = active_coef
     return n_iter
 
 
-@compiled()
-def _mark_active(
-    signs: Array,
-    groups: Array,
-    costs: Array,
-    to_bound: Array,
-    coef: Array,
-    gradient: Array,
-    is_shared: Array,
-    min_in_support: Array,
-    is_active: Array,
-) -> float:
-    """Mark the rows that are free or part of a violating pair, and return the greatest violation.
+def _violators(up: Array, down: Array, is_computed: Array) -> Array:
+    """Choose the worst pair, the worst of the computed rows, and a sample of the bad new ones.
 
-    ``min_in_support`` starts at infinity, and ends as each group's least signed gradient.
+    The very worst new rows tend to be alike, so that most would be computed in vain.
     """
-    # The extreme gradients among the coefficients that can increase, and that can decrease.
-    max_up, min_down = -np.inf, np.inf
-    for r in range(len(signs)):
-        g = groups[r]
-        below_bound = to_bound[g] > _BOUND_TOL * costs[g]
-        can_increase, can_decrease = _feasible_moves(signs[r], coef[r], below_bound)
-        if can_increase:
-            max_up = max(max_up, gradient[r])
-        if can_decrease:
-            min_down = min(min_down, gradient[r])
-        if coef[r] != 0:
-            min_in_support[g] = min(min_in_support[g], signs[r] * gradient[r])
-
-    for r in range(len(signs)):
-        g, signed_gradient = groups[r], signs[r] * gradient[r]
-        below_bound = to_bound[g] > _BOUND_TOL * costs[g]
-        low, high = (min_down, max_up) if signs[r] > 0 else (-max_up, -min_down)
-        may_grow = below_bound & (signed_gradient > low)
-        may_shrink = (coef[r] != 0) & (below_bound | (signed_gradient < high))
-        may_swap_in_group = is_shared[g] & (signed_gradient >= min_in_support[g])
-        is_active[r] = may_grow | may_shrink | may_swap_in_group
-    return max_up - min_down
+    middle, chosen = (up.max() + down.min()) / 2, []
+    for excess in up - middle, middle - down:
+        worst = np.argpartition(np.where(is_computed, -excess, np.inf), _N_COMPUTED)[:_N_COMPUTED]
+        new = np.flatnonzero(~is_computed & (excess > _LEAST_EXCESS * excess.max()))
+        chosen += [[excess.argmax()], worst[is_computed[worst]], new[:: 1 + len(new) // _N_NEW]]
+    return np.concatenate(chosen)
 
 
 @compiled()
@@ -207,16 +198,17 @@ def _subtract_rows(gradient: Array, gram: Array, rows: Array, changes: Array) ->
                 gradient[t] -= change * gram[row, t]
 
 
-@compiled()
+@compiled(error_model="numpy")
 def _smo_steps(
     signs: Array,
     groups: Array,
-    costs: Array,
+    least_room: Array,
     to_bound: Array,
     coef: Array,
     gradient: Array,
     gram: Array,
     rows: Array,
+    columns: Array,
     diagonal: Array,
     offsets: Array,
     shared_groups: Array,
@@ -227,6 +219,7 @@ def _smo_steps(
 ) -> int:
     """Increase one coefficient i and decrease another j, repeatedly; return the number of steps.
 
+    Their kernel value is ``gram[rows[i], columns[j]]``; unsigned columns are quicker to look up.
     The two masks are filled here. Added to a gradient, they hide the coefficients that cannot
     increase, or cannot decrease.
     """
@@ -236,10 +229,9 @@ def _smo_steps(
         # Update the masks of the two groups that the last step changed.
         for first, last in changed_ranges:
             for t in range(first, last):
-                below_bound = to_bound[groups[t]] > _BOUND_TOL * costs[groups[t]]
-                can_increase, can_decrease = _feasible_moves(signs[t], coef[t], below_bound)
-                up_mask[t] = 0.0 if can_increase else -np.inf
-                down_mask[t] = 0.0 if can_decrease else np.inf
+                grow = 0.0 if to_bound[groups[t]] > least_room[groups[t]] else np.inf
+                shrink = 0.0 if coef[t] != 0 else np.inf
+                up_mask[t], down_mask[t] = (-grow, shrink) if signs[t] > 0 else (-shrink, grow)
 
         # The greatest KKT violation between groups.
         i, j, max_up, min_down = 0, 0, -np.inf, np.inf
@@ -249,12 +241,19 @@ def _smo_steps(
             min_down = min(min_down, gradient[t] + down_mask[t])
         violation, within_group = max_up - min_down, False
 
-        # A group at its upper bound can still move weight from one of its rows to another.
+        # A group at its upper bound can still move weight: to its row of greatest signed gradient,
+        # from the least among its rows with a non-zero coefficient.
         for g in shared_groups:
-            if to_bound[g] <= _BOUND_TOL * costs[g]:
-                receiver, donor = _pair_in_group(signs, coef, gradient, offsets[g], offsets[g + 1])
-                if donor >= 0 and abs(gradient[receiver] - gradient[donor]) > violation:
-                    violation, within_group = abs(gradient[receiver] - gradient[donor]), True
+            if to_bound[g] <= least_room[g]:
+                receiver, donor, greatest, least = 0, 0, -np.inf, np.inf
+                for t in range(offsets[g], offsets[g + 1]):
+                    signed = signs[t] * gradient[t]
+                    if signed > greatest:
+                        receiver, greatest = t, signed
+                    if coef[t] != 0 and signed < least:
+                        donor, least = t, signed
+                if greatest - least > violation:
+                    violation, within_group = greatest - least, True
                     i, j = (receiver, donor) if signs[receiver] > 0 else (donor, receiver)
         if violation <= kkt_tol:
             return n_iter
@@ -265,52 +264,27 @@ def _smo_steps(
             best_gain = 0.0
             for t in range(n):
                 slope = max(max_up - gradient[t] - down_mask[t], 0.0)
-                curvature = max(diagonal[i] + diagonal[t] - 2 * row_i[rows[t]], _MIN_CURVATURE)
+                curvature = max(diagonal[i] + diagonal[t] - 2 * row_i[columns[t]], _MIN_CURVATURE)
                 if slope * slope > best_gain * curvature:
                     j, best_gain = t, slope * slope / curvature
 
         # Exact line search along the pair, clipped at the bounds.
-        row_j = gram[rows[j]]
-        curvature = max(diagonal[i] + diagonal[j] - 2 * row_i[rows[j]], _MIN_CURVATURE)
+        row_j, g, h = gram[rows[j]], groups[i], groups[j]
+        curvature = max(diagonal[i] + diagonal[j] - 2 * row_i[columns[j]], _MIN_CURVATURE)
         step = (gradient[i] - gradient[j]) / curvature
         for t, direction in ((i, 1), (j, -1)):
             if signs[t] * direction < 0:
                 step = min(step, abs(coef[t]))
-            elif groups[i] != groups[j]:
+            elif g != h:
                 step = min(step, to_bound[groups[t]])
 
         # Take the step, and update the gradient.
         coef[i] += step
         coef[j] -= step
-        g, h = groups[i], groups[j]
         if g != h:
             to_bound[g] -= signs[i] * step
             to_bound[h] += signs[j] * step
         changed_ranges = ((offsets[g], offsets[g + 1]), (offsets[h], offsets[h + 1]))
         for t in range(n):
-            gradient[t] -= step * (row_i[rows[t]] - row_j[rows[t]])
+            gradient[t] -= step * (row_i[columns[t]] - row_j[columns[t]])
     return max_iter
-
-
-@compiled()
-def _feasible_moves(sign: float, coef: float, below_bound: bool) -> tuple[bool, bool]:
-    """Say whether a coefficient can increase, and whether it can decrease."""
-    return (below_bound, coef != 0) if sign > 0 else (coef != 0, below_bound)
-
-
-@compiled()
-def _pair_in_group(
-    signs: Array, coef: Array, gradient: Array, first: int, last: int
-) -> tuple[int, int]:
-    """Return the best pair of one group between which to move dual weight.
-
-    The receiver has the greatest signed gradient. The donor has the least among the rows with a
-    non-zero coefficient, and is −1 if there is none.
-    """
-    receiver, donor = first, -1
-    for t in range(first, last):
-        if signs[t] * (gradient[t] - gradient[receiver]) > 0:
-            receiver = t
-        if coef[t] != 0 and (donor < 0 or signs[t] * (gradient[t] - gradient[donor]) < 0):
-            donor = t
-    return receiver, donor

@@ -4,6 +4,7 @@ from itertools import pairwise
 import cvxpy as cp
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
@@ -214,6 +215,28 @@ def test_schroff_chooses_by_cross_validated_precision_and_caps_each_class(points
     assert ranker.cv_precision_[i, 0, j] == ranker.cv_precision_.max()
     assert ranker.dual_coef_.max() == pytest.approx(ranker.cost_ratio_)
     assert ranker.dual_coef_.min() >= -1 - 1e-12
+
+
+@pytest.mark.parametrize(
+    "model",
+    [SILSVM(), InstanceMISVM(), SchroffRanker(Cs=[0.1, 10], gamma_scales=[1], random_state=0)],
+    ids=repr,
+)
+def test_the_route_for_large_kernels_gives_the_plain_scores(model, monkeypatch):
+    data = make_bags(n_bags=100, bag_size=5, n_features=4, separation=1, random_state=0)
+    monkeypatch.setattr("akt_pmil.baselines._schroff._TOL", 1e-7)
+    plain = clone(model).fit(data.bags, data.labels)
+    for module in "kernels._matrix", "baselines._schroff":
+        monkeypatch.setattr(f"akt_pmil.{module}.MAX_WHOLE_KERNEL", 200)
+    monkeypatch.setattr("akt_pmil.kernels._matrix._MANY_FEATURES", 4)
+    large = clone(model).fit(data.bags, data.labels)
+    scores = [fitted.decision_function(data.bags) for fitted in (plain, large)]
+    np.testing.assert_allclose(*scores, atol=5e-3)
+    if isinstance(model, SchroffRanker):
+        assert np.ptp(plain.cv_precision_) > 0.02
+        np.testing.assert_allclose(large.cv_precision_, plain.cv_precision_)
+    else:
+        assert not np.array_equal(*scores)
 
 
 def test_schroff_refuses_a_bad_grid(problem):

@@ -6,6 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
+from akt_pmil.kernels import KernelRows
 from akt_pmil.solvers._large import refine_hinge
 from akt_pmil.solvers._one_norm import solve_one_norm_svm
 from akt_pmil.solvers._smo import best_intercept, solve_smo
@@ -63,6 +64,21 @@ def test_smo_matches_libsvm_restarts_at_once_and_warns():
     assert solve_smo(gram, signs, costs, start=result.coef).n_iter < result.n_iter / 20
     with pytest.warns(ConvergenceWarning, match="duality gap"):
         solve_smo(gram, signs, costs, max_iter=5)
+
+
+@pytest.mark.parametrize("C", [0.1, 30])
+def test_smo_on_kernel_rows_matches_libsvm_and_skips_most_rows(C):
+    rng = np.random.default_rng(0)
+    signs = np.resize([1.0, -1.0, -1.0], 2400)
+    X = rng.normal(size=(2400, 5)) + signs[:, None]
+    X[-1], costs = X[0], np.where(np.arange(2400) % 10, C, 0.0)
+    gram = KernelRows(X, 0.1)
+    reference = SVC(C=C, gamma=0.1, tol=1e-8).fit(X[costs > 0], signs[costs > 0])
+    result = solve_smo(gram, signs, costs, tol=1e-8)
+    assert (gram.slots >= 0).mean() < 0.5
+    restarted = solve_smo(gram, signs, costs, start=rng.normal(size=2400), tol=1e-8)
+    for scores in result.scores, restarted.scores:
+        np.testing.assert_allclose(scores, reference.decision_function(X), atol=1e-3)
 
 
 def test_smo_takes_the_middle_of_equally_good_intercepts():
