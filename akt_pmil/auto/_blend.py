@@ -1,20 +1,34 @@
-"""The fitted views that earned a weight, as one model of bags and of instances."""
+"""Weighing views by their held-out scores, into one model of bags and of instances.
+
+Throughout, ``scores`` has a row for each bag and a column for each view, and ``bag_weights`` is
+``Training.bag_weights``.
+"""
 
 import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.optimize import nnls
+from scipy.special import expit, softmax
+from scipy.stats import rankdata
 
-from akt_pmil.auto._blocks import BagList, Matrix, Singletons, map_rows
+from akt_pmil.auto._blocks import BagList, Matrix, map_rows
 from akt_pmil.auto._training import FittedViews, Training
-from akt_pmil.auto._weights import correlations, weigh
 from akt_pmil.bags import Array, Bags
+from akt_pmil.solvers import fit_sigmoid
 
 Term = tuple[Any, Array]  # a model, and a coefficient for each of its views and targets
 
-# A view is used above the first t statistic, and may be reversed above the second; set by hand.
+_EVIDENCE_FACTOR, _STACKING_PENALTY = 1.5, 400.0  # chosen by a search (see benchmarks/design)
+# The rest were set by hand.
+_NEGLIGIBLE = 0.005  # is subtracted from every weight, so that the least useful views are dropped
+_LEAST_SLOPE = 0.01  # keeps the ranking of the bags even if no view predicts the labels
+_SLOPE_SD = 3.0  # of the sigmoid's prior, which steadies small sets
+_LEAST_SCALE = 0.03  # times the target's deviation: a view that hardly varies is not magnified
+# A view joins the heat map above the first t statistic, and may be reversed above the second.
 _LIKELY, _CLEAR = 2.0, 4.0
+
 # The trees' weight is (their t / the views' t) ** _POWER − 1, where the views' t counts as at least
 # _T_TO_BEAT. Both were chosen on the tasks of benchmarks/design.
 _T_TO_BEAT, _POWER = 3.0, 4
@@ -50,7 +64,8 @@ class Blend:
                 "may say nothing about where the evidence lies",
                 stacklevel=3,
             )
-            scores[:, ~has_term] = self.score_bags(Singletons(X))[:, ~has_term]
+            alone = self.score_bags(Bags(X, np.arange(len(scores) + 1)))
+            scores = np.where(has_term, scores, alone)
         return scores
 
 
@@ -76,6 +91,81 @@ def fit_blend(
     blend = Blend(data.bags[0].shape[1], intercept, bag_terms, instance_terms)
     names, means = [name for view in views for name in view.names], weights.mean(axis=1)
     return blend, {names[index]: float(means[index]) for index in np.argsort(-means, kind="stable")}
+
+
+def weigh(
+    held_out: Array, y: Array, bag_weights: Array, folds: Array, is_regression: bool
+) -> tuple[Array, Array, float]:
+    """Return the views' weights, and the coefficients and intercept of their calibrated sum.
+
+    That sum is a log-odds, or a standardised target.
+    """
+    mean, scale = held_out.mean(axis=0), _scales(held_out, y)
+    Z = (held_out - mean) / scale
+    # Compare a classifier's views by rank: correlation would favour those squashed to 0-1.
+    judged = Z if is_regression else _ranks(Z)
+    weights = _weights(judged, y, bag_weights, is_regression)
+    # Choosing weights overfits the held-out scores, so calibrate on a second, nested
+    # cross-validation: each fold is scored with weights that were chosen without it.
+    nested = np.empty(len(y))
+    for fold in np.unique(folds):
+        rest = folds != fold
+        nested[~rest] = Z[~rest] @ _weights(judged[rest], y[rest], bag_weights[rest], is_regression)
+    if is_regression:
+        slope, intercept = max(nested @ y / (nested @ nested + 1e-12), _LEAST_SLOPE), 0.0
+    else:
+        slope, intercept = fit_sigmoid(y > 0, nested.round(6), _LEAST_SLOPE, _SLOPE_SD)
+    coef = slope * weights / scale
+    return weights, coef, intercept - coef @ mean
+
+
+def correlations(scores: Array, y: Array, bag_weights: Array) -> Array:
+    """Return each column's correlation with y, which is never quite ±1."""
+    shares = bag_weights / bag_weights.sum()
+    scores, y = scores - shares @ scores, y - shares @ y
+    deviations = np.sqrt((shares @ scores**2) * (shares @ y**2))
+    return (1 - 1e-9) * ((shares * y) @ scores) / (deviations + 1e-9)
+
+
+def _ranks(Z: Array) -> Array:
+    """Replace each column by its ranks, with the same deviation."""
+    ranks = rankdata(Z.round(6), axis=0) - (len(Z) + 1) / 2
+    return ranks * Z.std(axis=0) / (ranks.std(axis=0) + 1e-9)
+
+
+def _weights(Z: Array, y: Array, bag_weights: Array, is_regression: bool) -> Array:
+    """Mix a softmax of the views' evidence, which favours the best view, with stacking."""
+    unexplained = _unexplained(Z, y, bag_weights)
+    # A view's evidence is −1.5 √n log(1 − r²), for its correlation r with y.
+    by_evidence = softmax(-_EVIDENCE_FACTOR * np.sqrt(bag_weights.sum()) * np.log(unexplained))
+    least = unexplained.min()
+    # Penalise the stacking less when the best view already fits well.
+    stacked = _stack(Z, y, bag_weights, _STACKING_PENALTY * least**2)
+    stacked = stacked / stacked.sum() if stacked.sum() > 1e-9 else by_evidence
+    share = 0.5
+    if is_regression:  # stack if it fits better than the best view, by Akaike's criterion
+        gain = np.log(least / _unexplained(Z @ stacked[:, None], y, bag_weights)[0])
+        share = expit(bag_weights.sum() / 2 * gain - np.count_nonzero(stacked))
+    weights = (share * stacked + (1 - share) * by_evidence - _NEGLIGIBLE).clip(0)
+    return weights / weights.sum()
+
+
+def _stack(Z: Array, y: Array, bag_weights: Array, penalty: float) -> Array:
+    """Solve ridge regression with coefficients that may not be negative."""
+    n_views, shares, root = Z.shape[1], bag_weights / bag_weights.sum(), np.sqrt(bag_weights)
+    system = np.vstack([root[:, None] * (Z - shares @ Z), np.sqrt(penalty) * np.eye(n_views)])
+    target = np.append(root * (y - shares @ y) / (y.std() or 1), np.zeros(n_views))
+    return nnls(system, target, maxiter=100 * n_views)[0]
+
+
+def _unexplained(scores: Array, y: Array, bag_weights: Array) -> Array:
+    """Return 1 − r², or 1 where the correlation r is negative."""
+    shrinkage = scores.std(axis=0) / _scales(scores, y)  # below 1 if a view hardly varies
+    return 1 - (shrinkage * correlations(scores, y, bag_weights)).clip(0) ** 2
+
+
+def _scales(scores: Array, y: Array) -> Array:
+    return np.maximum(scores.std(axis=0), _LEAST_SCALE * (y.std() or 1))
 
 
 def _weighted(scores: Array, coef: Array) -> Array:

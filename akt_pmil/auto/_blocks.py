@@ -1,7 +1,6 @@
 """Reading a list of dense or sparse bags without holding a second copy of it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -11,39 +10,16 @@ from scipy import sparse
 from akt_pmil.bags import Array, Bags, slices
 
 Matrix = Any  # an array or a CSR matrix, with a row for each instance
+BagList = list[Matrix] | Bags  # packed only for bags of one, which are slow to cut and to join
 _BLOCK = 1024  # rows, so that a block of embeddings stays in the processor's cache
-
-
-@dataclass(frozen=True, eq=False)
-class Singletons:
-    """A matrix's rows as bags of one. A list of them would be slow to cut and to join."""
-
-    X: Matrix
-
-    def __len__(self) -> int:
-        return self.X.shape[0]
-
-    def __getitem__(self, rows: slice) -> "Singletons":
-        return Singletons(self.X[rows])
-
-
-BagList = list[Matrix] | Singletons
-
-
-def sizes_of(bags: BagList) -> Array:
-    if isinstance(bags, Singletons):
-        return np.ones(len(bags), int)
-    return np.array([bag.shape[0] for bag in bags])
 
 
 def dense(X: Matrix) -> Array:
     return X.toarray() if sparse.issparse(X) else X
 
 
-def stack(parts: BagList) -> Matrix:
+def stack(parts: list[Matrix]) -> Matrix:
     """Join rows; a single part is not copied."""
-    if isinstance(parts, Singletons):
-        return parts.X
     if len(parts) == 1:
         return parts[0]
     if not all(type(part) is np.ndarray for part in parts):
@@ -61,14 +37,17 @@ def map_rows(function: Callable[[Matrix], Matrix], X: Matrix) -> Matrix:
 
 def map_bags(function: Callable[[Matrix], Matrix], bags: BagList) -> Iterator[Bags]:
     """Yield blocks of whole bags, with a function applied to their instances."""
-    sizes = sizes_of(bags)
-    for block in slices(len(bags), _BLOCK, sizes):
-        yield Bags.from_sizes(map_rows(function, stack(bags[block])), sizes[block])
+    if isinstance(bags, Bags):
+        return (Bags(function(part.X), part.offsets) for _, part in bags.blocks(_BLOCK))
+    sizes = [bag.shape[0] for bag in bags]
+    blocks = slices(len(bags), _BLOCK, sizes)
+    return (Bags.from_sizes(map_rows(function, stack(bags[i])), sizes[i]) for i in blocks)
 
 
 def map_all(function: Callable[[Matrix], Matrix], bags: BagList) -> Bags:
     """Apply a function to all instances, and pack the results."""
-    return Bags.from_sizes(stack([part.X for part in map_bags(function, bags)]), sizes_of(bags))
+    parts = list(map_bags(function, bags))
+    return Bags.from_sizes(stack([x.X for x in parts]), np.concatenate([x.sizes for x in parts]))
 
 
 def bag_means(bags: Bags) -> Matrix:
@@ -113,7 +92,7 @@ def subsample(bags: BagList, size: int) -> BagList:
         order = np.argsort(fingerprints(bag), kind="stable")
         return bag[order[(2 * np.arange(size) + 1) * len(order) // (2 * size)]]
 
-    if isinstance(bags, Singletons):
+    if isinstance(bags, Bags):
         return bags
     return [bag if bag.shape[0] <= size else cut(bag) for bag in bags]
 

@@ -1,7 +1,7 @@
-"""AutoMIL and AutoMILRegressor."""
+"""AutoMIL and AutoMILRegressor, and their scores with only some of the views."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -11,21 +11,11 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
+from akt_pmil import _base as base
 from akt_pmil import _parameters as param
-from akt_pmil._base import (
-    BagClassifier,
-    as_sequence,
-    check_feature_names,
-    check_groups,
-    check_labels,
-    class_probabilities,
-    pose_problems,
-    positive_sign,
-    record_feature_names,
-)
 from akt_pmil._sklearn import check_parameters
 from akt_pmil._system import few_threads
-from akt_pmil.auto._blend import fit_blend
+from akt_pmil.auto._blend import fit_blend, weigh
 from akt_pmil.auto._blocks import Matrix
 from akt_pmil.auto._training import Training
 from akt_pmil.auto.views import DEFAULT_FAMILIES, FAMILIES, fit_views, heat_map_trees
@@ -82,7 +72,7 @@ class _AutoEstimator(BaseEstimator):
             If no view that scores instances could tell held-out bags apart.
         """
         check_is_fitted(self)
-        check_feature_names(self, [X])
+        base.check_feature_names(self, [X])
         if sparse.issparse(X) or getattr(X, "dtype", None) == np.float32:
             (X,) = check_bag_list([X], self.n_features_in_)
         else:
@@ -96,10 +86,10 @@ class _AutoEstimator(BaseEstimator):
         families = DEFAULT_FAMILIES if named is None else named
         if not families or any(family not in FAMILIES for family in families):
             raise ValueError(f"views must name some of {', '.join(FAMILIES)}, not {self.views!r}")
-        given = as_sequence(given)
+        given = base.as_sequence(given)
         bags = check_bag_list(given)
         Y, state = self._targets(bags, y)  # type: ignore[attr-defined]
-        codes = np.arange(len(bags)) if groups is None else check_groups(groups, len(bags))
+        codes = np.arange(len(bags)) if groups is None else base.check_groups(groups, len(bags))
         if codes.max() == 0:
             raise ValueError("the views are judged on held-out groups, so two or more are needed")
         seed = check_random_state(self.random_state).randint(2**31 - 1)
@@ -108,8 +98,8 @@ class _AutoEstimator(BaseEstimator):
             views = list(fit_views(data, families))
             trees = heat_map_trees(data, dict(views))
             self._blend_, self.view_weights_ = fit_blend(data, [view for _, view in views], trees)
-        vars(self).update(state, n_features_in_=bags[0].shape[1])
-        record_feature_names(self, given)
+        self.__dict__.update(state, n_features_in_=bags[0].shape[1])
+        base.record_feature_names(self, given)
         if not (data.is_regression or np.ptp(data.summary, axis=0).any() or np.ptp(data.sizes)):
             warnings.warn(
                 "AutoMIL gives every training bag the same class: their features do not differ",
@@ -119,8 +109,8 @@ class _AutoEstimator(BaseEstimator):
 
     def _scores(self, bags: Any) -> Array:
         check_is_fitted(self)
-        bags = as_sequence(bags)
-        check_feature_names(self, bags)
+        bags = base.as_sequence(bags)
+        base.check_feature_names(self, bags)
         checked = check_bag_list(bags, self.n_features_in_)
         with few_threads(len(checked), 1):
             return self._blend_.score_bags(checked)
@@ -134,7 +124,7 @@ class _AutoEstimator(BaseEstimator):
 
 
 @param.estimator_class
-class AutoMIL(_AutoEstimator, BagClassifier):
+class AutoMIL(_AutoEstimator, base.BagClassifier):
     r"""A bag classifier that needs no tuning and no scaling: cheap views, weighted by their fit.
 
     Each view :math:`f_v` makes a different assumption about what makes a bag positive, and scores
@@ -182,28 +172,25 @@ class AutoMIL(_AutoEstimator, BagClassifier):
     __metadata_request__predict_proba: ClassVar = {"bags": UNUSED}
 
     def _targets(self, bags: list[Matrix], y: Any) -> tuple[Array, dict[str, Any]]:
-        labels = check_labels(y, len(bags))
-        classes, signs, positive = pose_problems(bags, labels, self.positive)
+        labels = base.check_labels(y, len(bags))
+        classes, signs, positive = base.pose_problems(bags, labels, self.positive)
         state = {"classes_": classes, "positive_class_": positive, "multilabel_": labels.ndim == 2}
         return (signs.T > 0).astype(float), state
 
     def decision_function(self, bags: Any) -> Array:
-        return _squeeze(self._scores(bags)) * positive_sign(self)
+        return _squeeze(self._scores(bags)) * base.positive_sign(self)
 
     def predict_proba(self, bags: Any) -> Array:
         """Give probabilities, calibrated on the held-out scores of the training bags.
+
+        There is a column for each of ``classes_``. Rows sum to 1, unless a bag has several labels.
 
         Parameters
         ----------
         bags : sequence of array-like or sparse matrix of shape (n_instances, n_features)
             The bags to score.
-
-        Returns
-        -------
-        ndarray of shape (n_bags, n_classes)
-            One column for each of ``classes_``. Rows sum to 1, unless a bag has several labels.
         """
-        return class_probabilities(self.decision_function(bags), self.multilabel_)
+        return base.class_probabilities(self.decision_function(bags), self.multilabel_)
 
 
 class AutoMILRegressor(RegressorMixin, _AutoEstimator):
@@ -262,6 +249,36 @@ class AutoMILRegressor(RegressorMixin, _AutoEstimator):
             The bags.
         """
         return _squeeze(self._scores(bags) * self._scale_ + self._mean_)
+
+
+def fit_and_ablate(
+    model: AutoMIL | AutoMILRegressor, bags: Any, y: Any, test_bags: Any, groups: Any = None
+) -> Iterator[tuple[str, Array]]:
+    """Fit the model to one target, and yield the name and the test scores of each variant.
+
+    A variant is "only" a family, "without" a family, or "without the view" of some name, in both
+    of its directions. Its weights and calibration are fitted afresh. A regressor's scores are
+    in standard units.
+    """
+    data, views = model._fit_views(bags, y, groups)
+    target, test_bags = data.Y[:, 0], check_bag_list(test_bags)
+    held_out = np.hstack([view.held_out[:, :, 0] for _, view in views])
+    test = np.hstack([view.model.score_bags(test_bags)[:, :, 0] for _, view in views])
+    families, names = np.transpose(
+        [(family, name.removesuffix(", reversed")) for family, view in views for name in view.names]
+    )
+    variants = (
+        {f"only {family}": families == family for family in families}
+        | {f"without {family}": families != family for family in families}
+        | {f"without the view {name}": names != name for name in names}
+    )
+    for variant, kept in variants.items():
+        if not kept.any():  # the model has one family only
+            continue
+        _, coef, intercept = weigh(
+            held_out[:, kept], target, data.bag_weights, data.folds(target), data.is_regression
+        )
+        yield variant, test[:, kept] @ coef + intercept
 
 
 def _squeeze(scores: Array) -> Array:

@@ -1,5 +1,6 @@
 """Selecting, scaling and summarising features, without filling in a sparse matrix."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,10 +71,9 @@ class Scaling:
         return self.length / np.maximum(row_norms(X), 1e-6)
 
 
-def summarise(bags: BagList, columns: Columns) -> Array:
-    """Return each feature's minimum, maximum, mean and deviation, as (n_bags, 4, n_features)."""
-    parts = map_bags(lambda X: dense(columns(X)), bags)
-    return np.concatenate([reduce_bags(_summarise, part) for part in parts])
+def summarise(bags: BagList, columns: Columns) -> Iterator[Array]:
+    """Yield each feature's minimum, maximum, mean and deviation, in blocks (n_bags, 4, width)."""
+    return (reduce_bags(_summarise, part) for part in map_bags(lambda X: dense(columns(X)), bags))
 
 
 def _summarise(bags: Array) -> Array:

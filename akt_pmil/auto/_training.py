@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from akt_pmil.auto._blocks import Matrix, largest_size, sizes_of, stack, subsample
+from akt_pmil.auto._blocks import Matrix, largest_size, stack, subsample
 from akt_pmil.auto._scaling import Columns, Scaling, summarise
 from akt_pmil.bags import Array, Bags
 
@@ -45,6 +45,10 @@ class Training:
     is_regression: bool
     seed: int
 
+    def __post_init__(self) -> None:
+        self.sizes = np.array([bag.shape[0] for bag in self.bags])
+        self.n_groups = int(self.groups.max()) + 1
+
     def rng(self) -> np.random.RandomState:
         """Start the random numbers afresh, so that no view or target depends on another."""
         return np.random.RandomState(self.seed)
@@ -80,19 +84,11 @@ class Training:
         return Scaling(columns, mean.astype(columns.dtype), factor.astype(columns.dtype), length)
 
     @cached_property
-    def sizes(self) -> Array:
-        return sizes_of(self.bags)
-
-    @cached_property
-    def n_groups(self) -> int:
-        return int(self.groups.max()) + 1
-
-    @cached_property
     def sample(self) -> Matrix:
         """A few thousand instances, from all bags alike."""
         chosen = np.sort(self.rng().permutation(len(self.bags))[:_SAMPLE])
         size = largest_size(self.sizes[chosen], _SAMPLE)
-        return stack(subsample([self.bags[index] for index in chosen], size))
+        return stack(list(subsample([self.bags[index] for index in chosen], size)))
 
     @cached_property
     def is_sparse(self) -> bool:
@@ -114,7 +110,7 @@ class Training:
 
     @cached_property
     def summary(self) -> Array:
-        return summarise(self.bags, self.table_columns)
+        return np.concatenate(list(summarise(self.bags, self.table_columns)))
 
     @cached_property
     def group_counts(self) -> Array:

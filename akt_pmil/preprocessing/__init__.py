@@ -1,7 +1,6 @@
 """Transformers of the instances of bags, and pipelines that carry sources and instances."""
 
 from akt_pmil.preprocessing._pipeline import BagPipeline, make_bag_pipeline
-from akt_pmil.preprocessing._scaler import BagScaler
-from akt_pmil.preprocessing._transformer import BagTransformer
+from akt_pmil.preprocessing._transformer import BagScaler, BagTransformer
 
 __all__ = ["BagPipeline", "BagScaler", "BagTransformer", "make_bag_pipeline"]

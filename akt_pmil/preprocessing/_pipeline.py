@@ -25,11 +25,7 @@ class BagPipeline(Pipeline):
     ----------
     steps : list of (name, estimator)
         Transformers of bags, then an estimator.
-    transform_input : list of str, optional
-        As in ``Pipeline``.
-    memory : str or joblib.Memory, optional
-        As in ``Pipeline``.
-    verbose : bool, default=False
+    transform_input, memory, verbose : optional
         As in ``Pipeline``.
 
     Examples
@@ -49,22 +45,14 @@ class BagPipeline(Pipeline):
 
         Parameters
         ----------
-        X : sequence of array-like of shape (n_instances, n_features)
-            The training bags.
-        y : array-like of shape (n_bags,), optional
-            Their labels.
-        **params : dict
-            Arguments of the steps' ``fit``, as in ``Pipeline``.
-
-        Returns
-        -------
-        self
-            The fitted pipeline.
+        X, y, **params : as in ``Pipeline``
+            The bags, their labels, and arguments of the steps' ``fit``.
         """
         last = self.steps[-1][1]
         # The transfer method may be inside a search or a calibration.
         parts = [last, *last.get_params().values()] if hasattr(last, "get_params") else []
-        given = [(part, part.sources) for part in parts if _has_sources(part)]
+        given = [(part, getattr(part, "sources", None)) for part in parts]
+        given = [pair for pair in given if isinstance(pair[1], Mapping | PreparedSources)]
         try:
             for method, sources in given:
                 method.sources = _TransformedSources(sources, self)
@@ -75,17 +63,12 @@ class BagPipeline(Pipeline):
 
     @available_if(lambda self: hasattr(self.steps[-1][1], "score_instances"))
     def score_instances(self, X: Any) -> Array:
-        """Transform single instances, and score them with the last step.
+        """Transform single instances, and return the last step's ``score_instances`` of them.
 
         Parameters
         ----------
         X : array-like of shape (n_instances, n_features)
             The instances, such as one bag, as the first step takes them.
-
-        Returns
-        -------
-        ndarray of shape (n_instances,) or (n_instances, n_classes)
-            Greater scores are stronger evidence for the class.
         """
         check_is_fitted(self)
         return self.steps[-1][1].score_instances(self._before_last_step([X])[0])
@@ -105,11 +88,6 @@ def make_bag_pipeline(*steps: Any) -> BagPipeline:
     *steps : estimators
         Transformers of bags, then an estimator.
 
-    Returns
-    -------
-    BagPipeline
-        The unfitted pipeline.
-
     Examples
     --------
     >>> from akt_pmil import BagScaler, FewShotMIL
@@ -120,10 +98,6 @@ def make_bag_pipeline(*steps: Any) -> BagPipeline:
     1.0
     """
     return BagPipeline(make_pipeline(*steps).steps)
-
-
-def _has_sources(part: Any) -> bool:
-    return isinstance(getattr(part, "sources", None), Mapping | PreparedSources)
 
 
 class _TransformedSources(UserDict):

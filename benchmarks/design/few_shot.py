@@ -25,8 +25,7 @@ from akt_pmil.kernels import mean_squared_distance
 from akt_pmil.metrics import auc
 from akt_pmil.solvers import solve_ridge_path
 from akt_pmil.transfer.few_shot import _choose_transfer, _learn_metric
-from akt_pmil.transfer.few_shot._bag_metric import BagMetric
-from akt_pmil.transfer.few_shot._bag_ridge import ALPHAS, WIDTH
+from akt_pmil.transfer.few_shot._bag_kernel import ALPHAS, WIDTH, BagMetric
 from akt_pmil.transfer.few_shot._estimator import ODDS, TEMPER
 from akt_pmil.transfer.few_shot._learn_metric import PLAIN_GAMMA, MetricLearner, Transfer
 

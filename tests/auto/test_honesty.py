@@ -7,8 +7,8 @@ from scipy.special import expit
 from sklearn.linear_model import Ridge
 
 from akt_pmil import AutoMIL
+from akt_pmil.auto._blend import _stack, correlations, weigh
 from akt_pmil.auto._training import Training
-from akt_pmil.auto._weights import _stack, correlations, weigh
 from akt_pmil.auto.views import FAMILIES, _ridge, fit_views
 from akt_pmil.datasets import make_bags
 
@@ -68,9 +68,9 @@ def test_views_that_complement_each_other_share_the_weight():
 def test_a_repeated_bag_that_counts_a_third_changes_no_weight():
     rng, y = np.random.default_rng(0), np.arange(60) % 2 * 1.0
     scores = rng.normal(size=(60, 4)) + y[:, None] * [1, 0.8, 0.5, 0]
-    once = weigh(scores, y, np.ones(60), dealt(60), False).weights
+    once = weigh(scores, y, np.ones(60), dealt(60), False)[0]
     rows = np.arange(60).repeat(3)
-    thrice = weigh(scores[rows], y[rows], np.full(180, 1 / 3), dealt(60)[rows], False).weights
+    thrice = weigh(scores[rows], y[rows], np.full(180, 1 / 3), dealt(60)[rows], False)[0]
     np.testing.assert_allclose(thrice, once, atol=1e-9)
     counts = rng.integers(1, 4, 60)
     rows = np.arange(60).repeat(counts)
@@ -133,10 +133,10 @@ def test_stacking_is_a_ridge_regression_with_an_intercept():
 
 @pytest.mark.parametrize("n_bags", [30, 300])
 def test_a_classifier_gives_half_of_the_weight_by_stacking(n_bags, monkeypatch):
-    monkeypatch.setattr("akt_pmil.auto._weights._stack", lambda *_: np.array([0.0, 0.1]))
+    monkeypatch.setattr("akt_pmil.auto._blend._stack", lambda *_: np.array([0.0, 0.1]))
     rng, y = np.random.default_rng(0), np.arange(n_bags) % 2 * 1.0
     scores = rng.normal(size=(n_bags, 2)) + y[:, None] * [6, 0]
-    weights = weigh(scores, y, np.ones(n_bags), dealt(n_bags), False).weights
+    weights = weigh(scores, y, np.ones(n_bags), dealt(n_bags), False)[0]
     np.testing.assert_allclose(weights, 0.5, atol=0.01)
 
 
@@ -146,5 +146,5 @@ def test_a_regression_does_not_stack_views_that_add_nothing():
     for own in truth:
         scores = np.column_stack([own, rng.normal(size=(200, 6))])
         y = own + rng.normal(size=200)
-        weights.append(weigh(scores, y, np.ones(200), dealt(200), True).weights[0])
+        weights.append(weigh(scores, y, np.ones(200), dealt(200), True)[0][0])
     assert np.mean(weights) > 0.97

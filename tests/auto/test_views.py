@@ -14,7 +14,7 @@ from akt_pmil.auto._training import Training
 from akt_pmil.auto.views import Inputs
 from akt_pmil.auto.views._distances import compare_bags
 from akt_pmil.auto.views._forest import fit_forest
-from akt_pmil.auto.views._log_mean_exp import LogMeanExp, fit_log_mean_exp
+from akt_pmil.auto.views._witness import LogMeanExp
 from akt_pmil.datasets import make_bags, make_slides
 
 RNG = np.random.default_rng(0)
@@ -46,7 +46,7 @@ def test_comparisons_and_summaries(container, size):
         np.testing.assert_allclose(compare_bags(packed, others), expected, atol=1e-9)
     expected = [[f(bag, axis=0) for f in (np.min, np.max, np.mean, np.std)] for bag in given]
     columns = Columns(3, np.arange(3), sparse.issparse(bags[0]), False)
-    np.testing.assert_allclose(summarise(bags, columns), expected, atol=1e-12)
+    np.testing.assert_allclose(np.concatenate([*summarise(bags, columns)]), expected, atol=1e-12)
 
 
 def test_subsampling_meets_its_budget_whatever_the_order():
@@ -61,7 +61,7 @@ def test_the_witness_solver_reaches_the_minimum_of_its_objective(is_relative):
     y, is_training = 1.0 * data.labels, np.arange(30)[:, None] % 3 != [0, 1]
     bags, log_shares = inputs(data.bags).shortlist(np.ones((sum(map(len, data.bags)), 2), bool))
     start, pooling = np.array([[1.0, 1], [0, 0], [0, 0]]), LogMeanExp(2.0, is_relative, False)
-    models = fit_log_mean_exp(bags, log_shares, y[:, None], 1.0 * is_training, pooling, 0.5, start)
+    models = pooling.fit(bags, log_shares, y[:, None], 1.0 * is_training, 0.5, start)
 
     def objective(model, kept):
         scores = [bag @ model[:-1] for bag in data.bags]

@@ -15,8 +15,7 @@ from akt_pmil.bags import check_bags
 from akt_pmil.datasets import make_transfer_bags
 from akt_pmil.metrics import auc
 from akt_pmil.transfer.few_shot import _choose_transfer
-from akt_pmil.transfer.few_shot._bag_metric import BagMetric
-from akt_pmil.transfer.few_shot._bag_ridge import ALPHAS, BagRidge
+from akt_pmil.transfer.few_shot._bag_kernel import ALPHAS, BagMetric, solve_exact
 from akt_pmil.transfer.few_shot._choose_transfer import (
     MANY,
     Chooser,
@@ -75,9 +74,10 @@ def test_a_source_classifier_is_ridge_regression():
 def test_the_cholesky_shortcut_gives_the_solution_of_the_eigendecomposition():
     target, _ = make_transfer_bags(30, random_state=0)
     weights = np.random.default_rng(0).uniform(0.2, 5, 30)
-    problem = check_bags(target.bags), 2.0 * target.labels - 1, weights, ALPHAS
+    distances = BagMetric(0.5).squared_distances(check_bags(target.bags))
+    problem = 2.0 * target.labels - 1, weights, ALPHAS
     # With groups, even of one bag each, the general solver is used.
-    fast, plain = (BagRidge(*problem, g).solve(BagMetric(0.5)).path for g in (None, np.arange(30)))
+    fast, plain = (solve_exact(distances.copy(), *problem, g)[1] for g in (None, np.arange(30)))
     for name, values in vars(plain).items():
         np.testing.assert_allclose(getattr(fast, name), values, atol=1e-9)
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from akt_pmil.auto._training import FittedViews, Training
 from akt_pmil.auto.views._distances import fit_distances
 from akt_pmil.auto.views._landmarks import find_landmarks, fit_landmarks, fit_prototypes
-from akt_pmil.auto.views._log_mean_exp import LogMeanExp
 from akt_pmil.auto.views._pooled import fit_instance_trees, fit_pooled, fit_rarity
 from akt_pmil.auto.views._screening import Screening
 from akt_pmil.auto.views._witness import Inputs, fit_witness
@@ -13,11 +12,10 @@ from akt_pmil.auto.views._witness import Inputs, fit_witness
 DEFAULT_FAMILIES = ("distances", "pooled", "rarity", "landmarks", "witness")
 FAMILIES = (*DEFAULT_FAMILIES, "instance_trees")
 
-# For each witness view: the sharpness of its soft maximum, and the penalty in each round of its
-# fit. They were set by hand, on the sets of benchmarks/design. The views of rare witnesses
-# subtract the bag's mean score, and start from the screening's guess.
+# The Settings of each witness view were set by hand, on the sets of benchmarks/design. The views of
+# rare witnesses subtract the bag's mean score, and start from the screening's guess.
 _WITNESS, _WITNESS_IN_REGRESSION = (2.0, [0.3, 0.3]), (6.0, [0.1, 0.1, 0.01])
-_RARE_WITNESS, _RARE_WITNESS_ON_LANDMARKS = (4.0, [0.15, 0.15]), (6.0, [0.015, 0.015])
+_RARE, _RARE_ON_LANDMARKS = (4.0, [0.15, 0.15]), (6.0, [0.015, 0.015])
 
 
 def fit_views(data: Training, families: Collection[str]) -> Iterator[tuple[str, FittedViews]]:
@@ -41,18 +39,15 @@ def fit_views(data: Training, families: Collection[str]) -> Iterator[tuple[str, 
         yield "landmarks", fit_prototypes(data, screening.projection)
         yield "landmarks", fit_landmarks(data, landmarks, table)
     if "witness" in families:
-        sharpness, penalties = _WITNESS_IN_REGRESSION if data.is_regression else _WITNESS
-        pooling = LogMeanExp(sharpness, is_relative=False, is_regression=data.is_regression)
-        inputs = Inputs.scaled(data, scaling)
-        yield "witness", fit_witness(data, "witness", inputs, pooling, penalties)
         mean_memberships = table[:, : len(landmarks.points)] ** 2  # the table has their roots
         on_landmarks = Inputs(landmarks, list(screening.projected), mean_memberships)
-        for name, inputs, (sharpness, penalties) in [
-            ("rare witness", Inputs.scaled(data, data.scaling("standard")), _RARE_WITNESS),
-            ("rare witness on landmarks", on_landmarks, _RARE_WITNESS_ON_LANDMARKS),
+        common = _WITNESS_IN_REGRESSION if data.is_regression else _WITNESS
+        for arguments in [
+            ("witness", Inputs.scaled(data, scaling), common, None),
+            ("rare witness", Inputs.scaled(data, data.scaling("standard")), _RARE, screening),
+            ("rare witness on landmarks", on_landmarks, _RARE_ON_LANDMARKS, screening),
         ]:
-            pooling = LogMeanExp(sharpness, is_relative=True, is_regression=data.is_regression)
-            yield "witness", fit_witness(data, name, inputs, pooling, penalties, screening)
+            yield "witness", fit_witness(data, *arguments)
 
 
 def heat_map_trees(data: Training, views: dict[str, FittedViews]) -> FittedViews | None:

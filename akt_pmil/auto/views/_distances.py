@@ -1,6 +1,7 @@
 """Views that compare whole bags with reference bags, by set kernels and mean-min distances."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -93,7 +94,8 @@ def compare_bags(bags: Bags, others: Bags) -> Array:
             products = safe_sparse_dot(B.X, transposed, dense_output=True)
             nearest, kernel = np.full((len(B), len(work)), -np.inf), np.zeros((len(B), len(work)))
             to_a, owners = np.zeros((len(B), len(A))), B.spread(np.arange(len(B)))
-            _pool(nearest, kernel, to_a, work, products, a_norms, b_norms, A.offsets, owners, eps)
+            out = nearest, kernel, to_a, work
+            _pool(out, products, (a_norms, b_norms), A.offsets, owners, eps)
             to_b = A.mean(np.sqrt(-nearest.T))
             result[:, rows, columns] = to_b, to_a.T / B.sizes, A.sum(kernel.T)
     return result
@@ -101,22 +103,14 @@ def compare_bags(bags: Bags, others: Bags) -> Array:
 
 @compiled()
 def _pool(
-    nearest: Array,
-    kernel: Array,
-    to_a: Array,
-    work: Array,
-    products: Array,
-    a_norms: Array,
-    b_norms: Array,
-    offsets: Array,
-    owners: Array,
-    eps: float,
+    out: tuple[Array, ...], products: Array, norms: Any, offsets: Array, owners: Array, eps: float
 ) -> None:
     """Reduce ``products[b, a]`` over the instances b of each bag, given their squared norms.
 
     For each a, ``nearest`` gets the greatest −‖a − b‖², and ``kernel`` the sum of its exponentials.
     ``to_a`` gets the sum of the distances to each bag of a's; those bags start at ``offsets``.
     """
+    (nearest, kernel, to_a, work), (a_norms, b_norms) = out, norms
     for b in range(len(owners)):
         bag = owners[b]
         for a in range(len(work)):

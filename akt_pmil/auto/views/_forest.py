@@ -1,7 +1,7 @@
 """Extra trees that each see some of the groups, kept as plain arrays."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,15 +10,12 @@ from akt_pmil.auto._training import Training
 from akt_pmil.auto.views._ridge import deviations
 from akt_pmil.bags import Array, slices
 
+Nodes = tuple[Array, Array, Array]  # a Forest's feature, right and value
+# The number of trees; the share of the groups that one learns from; the rows that it learns from at
+# most, unless a quarter of the table is more; and the least size of a leaf.
+ForestSize = tuple[int, float, int, int]
 
-class ForestSize(NamedTuple):
-    n_trees: int
-    share_of_groups: float  # that one tree learns from
-    n_rows: int  # that one tree learns from at most, unless a quarter of the table is more
-    leaf_size: int
-
-
-_FOR_BAGS = ForestSize(128, 0.75, 256, 1)  # set by hand
+_FOR_BAGS = 128, 0.75, 256, 1  # set by hand
 _MOST_ROWS = 2000  # for one tree, however large the table; bounds the time, and was never tuned
 _MOST_DRAWS = 2  # times n_tried, since a node's constant features do not count; never tuned
 
@@ -43,7 +40,7 @@ class Forest:
         X = _standardise(table, self.offset, self.factor)
         nodes, totals = (self.feature, self.right, self.value), np.zeros((len(self.roots), len(X)))
         for total, roots in zip(totals, self.roots, strict=True):
-            _add_leaves(total, X, roots, *nodes, votes, groups)
+            _add_leaves(total, X, roots, nodes, votes, groups)
         return np.ascontiguousarray(totals.T) / np.maximum(votes.sum(axis=0), 1)[groups, None]
 
     def _is_consistent(self) -> bool:
@@ -59,13 +56,9 @@ class Forest:
 
 
 def fit_forest(
-    table: Array,
-    data: Training,
-    max_features: float,
-    size: ForestSize = _FOR_BAGS,
-    n_instances: Array | int = 1,
+    table: Array, data: Training, n_tried: float, size: ForestSize = _FOR_BAGS, n_instances: Any = 1
 ) -> tuple[Forest, Array]:
-    """Return a forest that tries ``max_features`` at each split, and its held-out scores.
+    """Return a forest that tries ``n_tried`` features at each split, and its held-out scores.
 
     The table has ``n_instances`` rows for each bag.
     """
@@ -82,13 +75,13 @@ def fit_forest(
     max_rows = min(max(n_rows, len(table) // 4), _MOST_ROWS)
     samples = [rng.permutation(np.flatnonzero(~unseen[groups]))[:max_rows] for unseen in is_unseen]
 
-    columns, n_tried = np.ascontiguousarray(X.T), int(np.ceil(max_features))
+    columns, n_tried = np.ascontiguousarray(X.T), int(np.ceil(n_tried))
     feature, right = np.empty((2, 2 * max_rows), np.int32)
     value, pending = np.empty(2 * max_rows), np.empty((max_rows + 1, 3), np.int64)
     tree, nodes, starts = (feature, right, value), [], [0]
     for y in np.ascontiguousarray(data.Y[owners].T):
         for rows, seed in zip(samples, data.rng().randint(2**31 - 1, size=n_trees), strict=True):
-            n = _grow(*tree, pending, columns, y, weights, rows.copy(), n_tried, leaf_size, seed)
+            n = _grow(tree, pending, (columns, y, weights), rows.copy(), n_tried, leaf_size, seed)
             children = np.where(right[:n] < 0, -1, right[:n] + starts[-1])
             nodes.append((feature[:n].copy(), children, value[:n].copy()))
             starts.append(starts[-1] + n)
@@ -99,24 +92,15 @@ def fit_forest(
 
 @compiled()
 def _grow(
-    feature: Array,
-    right: Array,
-    value: Array,
-    pending: Array,
-    columns: Array,
-    y: Array,
-    weights: Array,
-    rows: Array,
-    n_tried: int,
-    leaf_size: int,
-    seed: int,
+    tree: Nodes, pending: Array, examples: Any, rows: Array, n_tried: int, leaf_size: int, seed: int
 ) -> int:
     """Grow one extra tree (Geurts et al., 2006) on ``rows``, which it reorders; count its nodes.
 
-    The tree is written to the first three arrays. ``pending`` is a stack of right children: the
-    start and stop of their rows, and their parent. On a few hundred rows, scikit-learn's trees
-    spend most of their time outside the splitting.
+    ``examples`` are the table's columns, the targets and the weights. ``pending`` is a stack of
+    right children: the start and stop of their rows, and their parent. On a few hundred rows,
+    scikit-learn's trees spend most of their time outside the splitting.
     """
+    (feature, right, value), (columns, y, weights) = tree, examples
     np.random.seed(seed)  # noqa: NPY002  this is Numba's generator, not NumPy's
     start, stop, n_pending, root_mean = 0, len(rows), 0, 0.0
     for node in range(len(value)):
@@ -176,15 +160,9 @@ def _standardise(table: Array, offset: Array, factor: Array) -> Array:
 
 @compiled()
 def _add_leaves(
-    total: Array,
-    X: Array,
-    roots: Array,
-    feature: Array,
-    right: Array,
-    value: Array,
-    votes: Array,
-    groups: Array,
+    total: Array, X: Array, roots: Array, nodes: Nodes, votes: Array, groups: Array
 ) -> None:
+    feature, right, value = nodes
     for row in range(len(X)):
         for tree in range(len(roots)):
             if votes[tree, groups[row]]:

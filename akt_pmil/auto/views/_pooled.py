@@ -8,15 +8,15 @@ from sklearn.utils.extmath import row_norms
 from akt_pmil.auto._blocks import BagList, Matrix, dense, largest_size, map_all, subsample
 from akt_pmil.auto._scaling import Columns, Scaling, summarise
 from akt_pmil.auto._training import FittedViews, Training
-from akt_pmil.auto.views._forest import Forest, ForestSize, fit_forest
+from akt_pmil.auto.views._forest import Forest, fit_forest
 from akt_pmil.auto.views._ridge import Affine, deviations, fit_ridge
-from akt_pmil.bags import Array, Bags, slices
+from akt_pmil.bags import Array, Bags
 
 _TREE_NAMES = [f"instance trees, {pooling}" for pooling in ("mean", "maximum", "minimum")]
-# The instance trees' size, and the most instances and values that they see; set by hand. The
-# heat map's are smaller, since every fit pays for them.
-_AS_VIEWS = ForestSize(64, 0.6, 2000, 2), 12_000, 4_000_000
-_FOR_HEAT_MAP = ForestSize(32, 0.6, 1000, 5), 8000, 1_000_000
+# The instance trees' ForestSize, and the most instances and values that they see; set by hand.
+# The heat map's are smaller, since every fit pays for them.
+_AS_VIEWS = (64, 0.6, 2000, 2), 12_000, 4_000_000
+_FOR_HEAT_MAP = (32, 0.6, 1000, 5), 8000, 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +29,7 @@ class PooledViews:
 
     def score_bags(self, bags: BagList) -> Array:
         scores = []
-        for block in slices(len(bags), 1024):
-            summary = summarise(bags[block], self.columns)
+        for summary in summarise(bags, self.columns):
             tables = [summary[:, own].reshape(len(summary), -1) for own in self.statistics]
             scores.append([model(table) for model, table in zip(self.models, tables, strict=True)])
         return np.concatenate(scores, axis=1).swapaxes(0, 1)

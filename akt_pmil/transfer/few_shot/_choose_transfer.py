@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,8 +12,7 @@ from akt_pmil.bags import Array, Bags, check_bags
 from akt_pmil.kernels import feature_sums, mean_squared_distance, sample_instances
 from akt_pmil.metrics import auc_along
 from akt_pmil.transfer._sources import PreparedSources, Source, once_per_sources
-from akt_pmil.transfer.few_shot._bag_metric import BagMetric
-from akt_pmil.transfer.few_shot._bag_ridge import kernel_rate, kernel_variance
+from akt_pmil.transfer.few_shot._bag_kernel import BagMetric, kernel_rate, kernel_variance
 from akt_pmil.transfer.few_shot._learn_metric import (
     PLAIN_GAMMA,
     MetricLearner,
@@ -95,10 +94,7 @@ def informative_sources(sources: PreparedSources) -> list[Any]:
 
 @once_per_sources
 def transfer_metric(
-    sources: PreparedSources,
-    gamma_scale: float,
-    shrinkage: float | str,
-    classifier_weight: float | str,
+    sources: PreparedSources, gamma_scale: float, shrinkage: float | str, weight: float | str
 ) -> tuple[Transfer, BagMetric]:
     """Choose the settings that are "auto", and learn the distance from the informative sources."""
     kept = [sources.by_name[name] for name in informative_sources(sources)]
@@ -107,9 +103,9 @@ def transfer_metric(
         chosen = chooser.choose_transform()
     else:
         chosen = Transfer(shrinkage, _FIXED_STRETCH if shrinkage < 1 else 0.0, gamma=_FIXED_GAMMA)
-    if isinstance(classifier_weight, str):
-        classifier_weight = chooser.choose_classifier_weight(chosen)
-    chosen = replace(chosen, classifier_weight=classifier_weight)
+    if isinstance(weight, str):
+        weight = chooser.choose_classifier_weight(chosen)
+    chosen = replace(chosen, classifier_weight=weight)
     return chosen, chooser.learner.metric(chosen)
 
 
@@ -129,21 +125,19 @@ class Trial:
         """Subsample the source to a bounded size, and draw the episodes."""
         n_bags = np.clip(_MAX_VALUES * len(source.y) // source.bags.X.size, *_BAG_COUNT_RANGE)
         parts: list[Array] = []
-        labels, columns = [], []
+        bags, labels, columns = list(source.bags), [], []
         for sign, n_train in [(1, _N_POSITIVE), (-1, _N_NEGATIVE)]:
             chosen = rng.permutation(np.flatnonzero(source.y == sign))[:n_bags]
-            rows = np.tile(len(parts) + np.arange(len(chosen)), (_N_EPISODES, 1))
-            columns.append(rng.permuted(rows, axis=1)[:, : min(n_train, len(chosen) // 2)])
-            for bag in chosen:
-                instances = rng.permutation(source.bags.sizes[bag])[:_MAX_INSTANCES]
-                parts.append(source.bags.X[source.bags.offsets[bag] + instances])
-                labels.append(sign)
+            indices = np.tile(len(parts) + np.arange(len(chosen)), (_N_EPISODES, 1))
+            columns.append(rng.permuted(indices, axis=1)[:, : min(n_train, len(chosen) // 2)])
+            parts += [rng.permutation(bags[index])[:_MAX_INSTANCES] for index in chosen]
+            labels += [sign] * len(chosen)
         return cls(check_bags(parts), np.array(labels), np.hstack(columns))
 
     def error(self, metric: BagMetric) -> float:
         """Give the mean of 1 − AUC, on the bags that each episode does not train on.
 
-        This is BagRidge's regression for all the episodes in one batch. Calling BagRidge for each
+        This is ``solve_exact`` for all the episodes in one batch. Calling that function for each
         gives the same errors, but doubles the time of a fit with 15 sources.
         """
         distances = metric.squared_distances(self.bags)[self.episodes]  # (episodes, train, bags)
@@ -167,15 +161,15 @@ class Chooser:
     def __init__(self, sources: list[Source], gamma_scale: float, options: Options) -> None:
         self.sources, self.options = sources, options
         self.learner = MetricLearner(sources, gamma_scale)
-        self._errors: dict[Transfer, float] = {}
         self._rng = np.random.default_rng(0)
 
     def choose_transform(self) -> Transfer:
         if not self._trials:
             return Transfer()
-        best = self.options.winner(self.options.transforms, self._error)
+        error = cache(self._error)
+        best = self.options.winner(self.options.transforms, error)
         widths = [replace(best, gamma=factor * best.gamma) for factor in self.options.gamma_factors]
-        return self.options.winner(widths, self._error)
+        return self.options.winner(widths, error)
 
     def choose_classifier_weight(self, transfer: Transfer) -> float:
         """Try each source with the classifiers of the others."""
@@ -200,15 +194,10 @@ class Chooser:
 
     def _error(self, transfer: Transfer) -> float:
         """Cross-validate over the sources: learn from some, and run the trials of the others."""
-        if transfer not in self._errors:
-            errors = [
-                trial.error(learner.metric(transfer))
-                for learner, trials in self._folds
-                for trial in trials
-            ]
-            cost = 0 if transfer == Transfer() else _TRANSFER_COST
-            self._errors[transfer] = float(np.mean(errors)) + cost
-        return self._errors[transfer]
+        errors = []
+        for learner, trials in self._folds:
+            errors += [trial.error(learner.metric(transfer)) for trial in trials]
+        return float(np.mean(errors)) + _TRANSFER_COST * (transfer != Transfer())
 
     @cached_property
     def _trials(self) -> dict[int, Trial]:

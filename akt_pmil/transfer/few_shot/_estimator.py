@@ -13,8 +13,8 @@ from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, Bags
 from akt_pmil.kernels import mean_squared_distance, sample_instances, set_rank
 from akt_pmil.transfer._sources import SourcesMixin, check_sources
-from akt_pmil.transfer.few_shot._bag_metric import BagMetric, LowRankMetric
-from akt_pmil.transfer.few_shot._bag_ridge import ALPHAS, BagRidge
+from akt_pmil.transfer.few_shot import _bag_kernel as ridge
+from akt_pmil.transfer.few_shot._bag_kernel import ALPHAS, BagMetric, LowRankMetric, bag_kernel
 from akt_pmil.transfer.few_shot._choose_transfer import informative_sources, transfer_metric
 from akt_pmil.transfer.few_shot._learn_metric import PLAIN_GAMMA
 
@@ -23,7 +23,7 @@ ODDS = 9  # the prior odds of the transfer distance against the plain one
 # The ratio of the two distances' evidence is raised to this power. Squared error favours smooth
 # kernels even where they rank worse, so only a large ratio should overrule the sources.
 TEMPER = 0.25
-_BLOCK = 2048  # instances scored at once
+_BLOCK = 512  # instances scored at once; affects only speed
 
 
 @param.estimator_class
@@ -55,10 +55,8 @@ class FewShotMIL(SourcesMixin, GroupedBagClassifier):
 
     Parameters
     ----------
-    sources : mapping of name to (bags, y), optional
-        Labelled bags of other categories, scaled as the target bags are, or the result of
-        :func:`akt_pmil.prepare_sources`. A source needs about six bags of each class to show
-        that it is informative.
+    $sources
+        A source needs about six bags of each class to show that it is informative.
     transfer_weight : "auto" or float, default="auto"
         The share of transfer in the score, from 0 to 1. With "auto" the odds start at 9 to 1, and
         move towards the distance with the lower leave-one-out error on the target bags.
@@ -147,27 +145,38 @@ class FewShotMIL(SourcesMixin, GroupedBagClassifier):
         sources = check_sources(self.sources, bags)
         self.informative_sources_ = list(informative_sources(sources)) if sources else []
         self.transfer_params_: dict[str, float] | None = None
-        metrics = [BagMetric(self.gamma_scale * PLAIN_GAMMA / mean_squared_distance(sample))]
+        gamma = self.gamma_scale * PLAIN_GAMMA / mean_squared_distance(sample)
+        metrics: list[Any] = [BagMetric(gamma)]
         if self.informative_sources_:
             settings = self.gamma_scale, self.shrinkage, self.classifier_weight
-            transfer, metric = transfer_metric(sources, *settings)
+            transfer, learnt = transfer_metric(sources, *settings)
             self.transfer_params_ = asdict(transfer)
-            metrics.append(metric)
+            metrics.append(learnt)
 
         alphas = ALPHAS if self.alpha == "auto" else np.array([self.alpha])
-        ridge = BagRidge(bags, y, weights, alphas, groups)
-        if rank is None:
-            fits = [ridge.solve(metric) for metric in metrics]
-        else:
-            fits = [ridge.solve_low_rank(m, sample, rank, self.random_state) for m in metrics]
-        # The first fit has the plain distance, and the second, if any, the transfer distance.
-        fits[1:] = [fit._replace(path=ridge.recentre(fit.path)) for fit in fits[1:]]
-        shares = self._shares(np.array([ridge.evidence(fit.path) for fit in fits]))
+        n_left_out = len(y) if groups is None else len(np.unique(groups))
+        problem, evidence = (y, weights, alphas, groups), []
+        fits: list[tuple[Any, float, Array, Array]] = []
+        for metric in metrics:  # the plain distance, and then any transfer distance
+            if rank is None:
+                rate, path = ridge.solve_exact(metric.squared_distances(bags), *problem)
+            else:
+                feature_map = metric.feature_map(sample, rank, self.random_state)
+                Z = metric.features(bags, feature_map)
+                centers, rate, path = ridge.solve_low_rank(Z, *problem, rank, self.random_state)
+                metric = LowRankMetric(metric, feature_map, centers)
+            # Under transfer's narrow kernel new bags score near the intercept, which favours the
+            # larger class. So add half the mean left-out residual, which changes no ranking. The
+            # whole would overcorrect, since leaving a bag out also weakens its class.
+            shift = np.average(path.left_out, axis=1, weights=weights) / 2 if fits else 0
+            fits.append((metric, rate, path.coef, path.intercept + shift))
+            evidence.append(-n_left_out / 2 * np.log(path.left_out**2 @ weights))
+        shares = self._shares(np.array(evidence))
 
         self.transfer_weight_ = float(shares[1:].sum())
         self._terms_ = [
-            (metric, rate, share @ path.coef, float(share @ path.intercept))
-            for (metric, rate, path), share in zip(fits, shares, strict=True)
+            (metric, rate, share @ coef, float(share @ intercept))
+            for (metric, rate, coef, intercept), share in zip(fits, shares, strict=True)
             if share.any()
         ]
 
@@ -189,7 +198,7 @@ class FewShotMIL(SourcesMixin, GroupedBagClassifier):
             else:
                 distances = partial(metric.squared_distances, others=metric.describe(self._bags_))
             for which, part in bags.blocks(_BLOCK):
-                scores[which] += np.exp(-rate * distances(part)) @ coef + intercept
+                scores[which] += bag_kernel(distances(part), rate) @ coef + intercept
         return scores
 
     def _score_instances(self, X: Array) -> Array:

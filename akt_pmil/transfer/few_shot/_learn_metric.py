@@ -13,7 +13,7 @@ from akt_pmil.bags import Array, Bags
 from akt_pmil.kernels import InstanceFunction, feature_sums, mean_squared_distance, set_norms
 from akt_pmil.solvers import RidgePath, solve_factored_ridge_path
 from akt_pmil.transfer._sources import Source
-from akt_pmil.transfer.few_shot._bag_metric import BagMetric, transformed
+from akt_pmil.transfer.few_shot._bag_kernel import BagMetric, transformed
 
 # Chosen on development splits of COREL2000 and Corel-5k.
 PLAIN_GAMMA = 2.0  # times 1/A, for the mean squared distance A between instances

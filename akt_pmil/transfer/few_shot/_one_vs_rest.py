@@ -7,34 +7,24 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import check_random_state
-from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
+from akt_pmil import _base as base
 from akt_pmil import _parameters as param
-from akt_pmil._base import (
-    BagClassifier,
-    as_sequence,
-    check_groups,
-    check_labels,
-    check_weights,
-    feature_names,
-    most_iterations,
-    pose_problems,
-    weigh_classes,
-)
 from akt_pmil._sklearn import HasMethods, check_parameters
 from akt_pmil.bags import Array, Bags, check_bag_list
 from akt_pmil.transfer.few_shot._estimator import FewShotMIL
 
 
 @param.estimator_class
-class OneVsRestTransfer(MetaEstimatorMixin, BagClassifier):
+class OneVsRestTransfer(MetaEstimatorMixin, base.GroupedBagClassifier):
     """Learn each class against the rest, with the other classes as its sources.
 
     While one class is the target, each other class is a source, against as many bags drawn from
     the remaining classes. The sources come from the training bags alone, so cross-validation
-    stays honest. Two classes leave no sources, and give the plain estimator.
+    stays honest. Two classes leave no sources, and give the plain estimator. ``y`` has one class
+    for each bag, and a bag of weight zero is left out of the sources too.
 
     Parameters
     ----------
@@ -71,44 +61,25 @@ class OneVsRestTransfer(MetaEstimatorMixin, BagClassifier):
     random_state: param.Seed = 0
 
     _stored: ClassVar = ["estimators_"]
-    __metadata_request__fit: ClassVar = {"bags": UNUSED}
 
     def fit(self, bags: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Learn from labelled bags.
-
-        Parameters
-        ----------
-        bags : sequence of array-like of shape (n_instances, n_features)
-            The training bags.
-        y : array-like of shape (n_bags,)
-            The class of each bag.
-        sample_weight : array-like of shape (n_bags,), optional
-            Multiplies each bag's loss. Bags of weight zero are left out, of the sources too.
-        groups : array-like of shape (n_bags,), optional
-            The patient or site of each bag, for an estimator that leaves bags out as it fits.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
         check_parameters(self)
         template = self._template()
         if "sources" not in template.get_params() or template.sources:
             raise ValueError("estimator must be a transfer method with no sources of its own")
-        bags = as_sequence(bags)
-        names, bags = feature_names(bags), check_bag_list(bags)
-        labels = check_labels(y, len(bags))
+        bags = base.as_sequence(bags)
+        names, bags = base.feature_names(bags), check_bag_list(bags)
+        labels = base.check_labels(y, len(bags))
         if labels.ndim > 1:
             raise ValueError("OneVsRestTransfer takes one class for each bag, not several labels")
-        weights = check_weights(sample_weight, len(bags))
+        weights = base.check_weights(sample_weight, len(bags))
         kept = np.flatnonzero(weights)
         extra = {}
         if groups is not None and has_fit_parameter(template, "groups"):
-            extra["groups"] = check_groups(groups, len(bags))[kept]
+            extra["groups"] = base.check_groups(groups, len(bags))[kept]
         bags, labels, weights = [bags[i] for i in kept], labels[kept], weights[kept]
         if isinstance(class_weight := getattr(template, "class_weight", None), dict):
-            weights = weigh_classes(class_weight, labels, labels, weights)
+            weights = base.weigh_classes(class_weight, labels, labels, weights)
             template = clone(template).set_params(class_weight=None)
         if (weights != 1).any():
             if not has_fit_parameter(template, "sample_weight"):
@@ -116,7 +87,7 @@ class OneVsRestTransfer(MetaEstimatorMixin, BagClassifier):
             extra["sample_weight"] = weights
 
         named = getattr(template, "positive", None) if self.positive is None else self.positive
-        classes, problems, positive = pose_problems(bags, labels, named)
+        classes, problems, positive = base.pose_problems(bags, labels, named)
         if "positive" in template.get_params():
             template = clone(template).set_params(positive=None)
         models = []
@@ -126,7 +97,7 @@ class OneVsRestTransfer(MetaEstimatorMixin, BagClassifier):
             sources = each_against_the_rest(other_bags, labels[rest], self.random_state)
             model = clone(template).set_params(sources=sources or None)
             models.append(model.fit(bags, signs > 0, **extra))
-        self._replace_state({"estimators_": models, **most_iterations(models)}, names)
+        self._replace_state({"estimators_": models, **base.most_iterations(models)}, names)
         self.classes_, self.positive_class_, self.multilabel_ = classes, positive, False
         self.n_features_in_ = models[0].n_features_in_
         return self
@@ -146,17 +117,12 @@ class OneVsRestTransfer(MetaEstimatorMixin, BagClassifier):
 
     @available_if(lambda self: hasattr(self._template(), "target_weights"))
     def target_weights(self, bags: Any) -> Array:
-        """Return the gates of AKT-MIL models.
+        """Return :meth:`akt_pmil.AKTMIL.target_weights`, with a column for each of several models.
 
         Parameters
         ----------
         bags : sequence of array-like of shape (n_instances, n_features)
             The bags.
-
-        Returns
-        -------
-        ndarray of shape (n_bags,) or (n_bags, n_classes)
-            As :meth:`akt_pmil.AKTMIL.target_weights`.
         """
         return self._each("_gate", self._check_fitted_bags(bags))
 
