@@ -122,6 +122,8 @@ class Comparison:
     ) -> str:
         """Write the summary as a ``tabular`` that needs no package, with the best in bold.
 
+        Names may hold Greek letters and the usual signs. Other scripts need XeLaTeX or a package.
+
         Parameters
         ----------
         against : str, optional

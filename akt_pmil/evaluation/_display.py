@@ -1,5 +1,6 @@
 """A comparison's summary as a LaTeX table and as a figure."""
 
+import re
 import unicodedata
 from itertools import cycle
 from typing import Any
@@ -19,9 +20,12 @@ _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"${character}$" for character in "<>|"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"−": "$-$", "≤": r"$\le$", "≥": r"$\ge$", "∞": r"$\infty$", "²": "$^2$", "\n": " "},
-    # After the end of a row, these two would be read as its options.
-    **{"[": "{[}", "*": "{*}"},
+    **{"−": "$-$", "≤": r"$\le$", "≥": r"$\ge$", "≈": r"$\approx$", "≠": r"$\ne$"},
+    **{"∞": r"$\infty$", "ℓ": r"$\ell$", "ϕ": r"$\phi$", "µ": r"$\mu$", "\n": " "},
+    **{high: f"$^{plain}$" for high, plain in zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻", "0123456789+-", strict=True)},
+    **{low: f"$_{digit}$" for digit, low in enumerate("₀₁₂₃₄₅₆₇₈₉")},
+    # After a row's end, [ and * would be its options. TeX would curl " and turn !` upside down.
+    **{"[": "{[}", "*": "{*}", '"': r'\texttt{"}', "`": "{}`"},
     # Greek letters, but for those that LaTeX writes as Latin ones.
     **{
         letter: f"$\\{name if letter.islower() else name.title()}$"
@@ -69,33 +73,34 @@ def latex_table(
     merits = summary["mean"].round(digits) * (-1 if is_error(score, summary["mean"]) else 1)
     rivals = merits.groupby(settings or np.zeros(len(merits)))
     is_best = (merits == rivals.transform("max")) & (rivals.transform("count") > 1)
-    means, _, limits = format_intervals(summary, spec).str.partition(" ").T.to_numpy()
-    means = np.where(is_best, r"\mathbf{" + means + "}", means)
-    notes = [f"Brackets: {basis}."]
+    texts, notes = format_intervals(summary, spec), [f"Brackets: {basis}."]
+    texts = texts.mask(is_best, texts.str.replace(r"^\S+", r"\\mathbf{\g<0>}", regex=True))
     if settings and leads is not None:
-        means = np.where(leads["p"].reindex(summary.index) < LEVEL, means + "^{*}", means)
+        differs = leads["p"].reindex(texts.index) < LEVEL
+        texts = texts.mask(differs, texts.str.replace(" ", "^{*} ", n=1))
         notes.append(f"* Differs from {subject} at p < {LEVEL}, with Holm's correction.")
-    texts = pd.Series(means + " " + limits, summary.index).str.strip()
     table = lay_out(texts, score, spec, subject, leads)
+    table = table.rename(columns={f"lead of {subject}": f"Lead of {subject}"})
     header = [f"Method ({title})" if settings else "Method"]
     header += [_setting_name(settings, values) for values in table]
-    rows = [[*map(_escape, header)]]
+    # The columns stand closer than usual, so that five data sets fit the width of an article.
+    lines = [r"\begin{tabular}{@{}l" + r"@{\hspace{7pt}}c" * table.shape[1] + "@{}}"]
+    lines += [r"\hline", " & ".join(map(_escape, header)) + r" \\", r"\hline"]
     for name, *cells in table.itertuples():
-        rows.append([_escape(name), *(_cell(text, bool(settings)) for text in cells)])
-    lines = [" & ".join(row) + r" \\" for row in rows]
-    lines = [r"\hline", lines[0], r"\hline", *lines[1:], r"\hline"]
-    lines += [rf"\multicolumn{{{len(header)}}}{{l}}{{\scriptsize {_escape(x)}}} \\" for x in notes]
-    return "\n".join([rf"\begin{{tabular}}{{l{'c' * table.shape[1]}}}", *lines, "\\end{tabular}\n"])
+        lines += _latex_row(name, [text.partition(" ")[::2] for text in cells], bool(settings))
+    lines.append(r"\hline")
+    for note in notes:
+        lines.append(rf"\multicolumn{{{len(header)}}}{{@{{}}l}}{{\scriptsize {_escape(note)}}} \\")
+    return "\n".join([*lines, "\\end{tabular}\n"])
 
 
-def _cell(text: str, is_stacked: bool) -> str:
-    """Set a number in mathematics, with any interval beside it or below it."""
-    mean, _, limits = text.partition(" ")
-    if not limits:
-        return f"${mean}$" if mean else "--"
-    if is_stacked:
-        return rf"\begin{{tabular}}[t]{{@{{}}c@{{}}}}${mean}$\\\scriptsize${limits}$\end{{tabular}}"
-    return rf"${mean}\ {limits}$"
+def _latex_row(name: str, cells: list[tuple[str, str]], is_stacked: bool) -> list[str]:
+    """Write each number with any interval beside it, or in a line that is drawn up below it."""
+    if not is_stacked:
+        cells = [(rf"{mean}\ {limits}" if limits else mean, "") for mean, limits in cells]
+    line = " & ".join([_escape(name), *(f"${mean}$" if mean else "--" for mean, _ in cells)])
+    below = "".join(rf" & {{\scriptsize ${limits}$}}" if limits else " &" for _, limits in cells)
+    return [rf"{line} \\[-3pt]", rf"{below} \\[2pt]"] if is_stacked else [rf"{line} \\"]
 
 
 def draw(summary: pd.DataFrame, score: str, highlight: str, ax: Any) -> Any:
@@ -158,4 +163,5 @@ def _setting_name(settings: list[str], values: Any) -> str:
 
 
 def _escape(text: object) -> str:
-    return "".join(_LATEX.get(x, x) for x in unicodedata.normalize("NFC", str(text)))
+    escaped = unicodedata.normalize("NFC", str(text)).translate(str.maketrans(_LATEX))
+    return re.sub("-(?=-)", "-{}", escaped)  # Two hyphens would become a dash.

@@ -13,7 +13,7 @@ from akt_pmil import Comparison
 from akt_pmil.evaluation import paired, summarize
 
 SCORES = np.random.default_rng(0).normal(size=(3, 10, 2)) + np.array([1.5, 0, 0.8])[:, None, None]
-AWKWARD = ["[a]_b & 50% $x^{ #1 ~\\", "*é <b>λ | Ω", "_mine"]
+AWKWARD = ["[a]_b & 50% $x^{ #1 ~\\", "*é <b>λ | Ω 10⁻³ ℓ₁ ≈ --", "_mine"]
 
 
 def rows_of(unit="category", within="repeat", names="abc"):
@@ -94,6 +94,16 @@ def test_the_latex_compiles_without_any_package(tmp_path):
     (tmp_path / "t.tex").write_text(text, "utf-8")
     command = ["pdflatex", "-draftmode", "-interaction=nonstopmode", "t.tex"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_five_data_sets_fit_the_width_of_an_article(tmp_path):
+    rows = rows_of(names=["SetKernelSVM", "MeanLogistic", "mine"]).assign(auc=0.9)
+    rows = rows.assign(dataset=rows.category.mod(5).map("musk{}".format))
+    table = Comparison(rows, by="dataset").to_latex("mine")
+    text = rf"\documentclass{{article}}\begin{{document}}\noindent{table}\end{{document}}"
+    command = ["pdflatex", "-draftmode", "-interaction=nonstopmode", text.replace("\n", " ")]
+    assert b"Overfull" not in subprocess.check_output(command, cwd=tmp_path)
 
 
 def test_a_wrong_name_is_refused_with_the_right_ones():
