@@ -52,10 +52,8 @@ def on_cluster(address: str, jobs: Sequence[Callable[..., Any]], data: Any) -> I
         try:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
         except TimeoutError:
-            raise TimeoutError(
-                f"the scheduler at {address} has no worker: start one with "
-                f"`dask worker {address} --nworkers auto --nthreads 1`"
-            ) from None
+            advice = f"start one with `dask worker {address} --nworkers auto --nthreads 1`"
+            raise TimeoutError(f"the scheduler at {address} has no worker: {advice}") from None
         plugin = _Data(data)
         client.register_plugin(plugin)
         fetch = partial(_fetch, plugin.name)
@@ -64,13 +62,9 @@ def on_cluster(address: str, jobs: Sequence[Callable[..., Any]], data: Any) -> I
             for future in as_completed(futures, loop=client.loop):
                 yield future.result()
         except KilledWorker:
-            raise ChildProcessError(
-                "Dask's workers kept dying on one batch; is memory short?"
-            ) from None
+            raise ChildProcessError("workers kept dying on one batch; is memory short?") from None
         except CancelledError:
-            raise ConnectionError(
-                "lost the scheduler; with --papers or --full, finished cells are saved"
-            ) from None
+            raise ConnectionError("lost the scheduler; --papers and --full can resume") from None
         finally:
             if client.status == "running":
                 client.unregister_worker_plugin(plugin.name)

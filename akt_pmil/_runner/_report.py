@@ -11,7 +11,7 @@ from joblib import effective_n_jobs
 
 from akt_pmil._runner._agreement import difference, has_changed
 from akt_pmil._runner._cells import Key, Row, Tolerance, describe
-from akt_pmil._runner._store import Outcome, versions
+from akt_pmil._runner._store import Outcome, versions, write_rows
 
 _SHOWN = 12  # differences, or kinds of warning, in the terminal
 
@@ -87,6 +87,10 @@ class Report:
             "cpu_seconds": round(self.cpu_seconds()),
             "warnings": self.warnings(),
         }
+
+    def write(self, path: Path, parameters: Mapping[str, str], jobs: int) -> None:
+        record = {"parameters": dict(parameters), "n_rows_read": self.n_rows("read")}
+        write_rows(path, self.rows(), record | self.record(jobs))
 
     def notes(self, limit: int | None = None) -> list[str]:
         """List the methods that changed, and at most ``limit`` differences and kinds of warning."""

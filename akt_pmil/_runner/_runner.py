@@ -45,9 +45,6 @@ def run(
     at hand. If they differ, all of its cells are computed. Warnings that cells raise are logged at
     the level ``INFO``; a protocol also shows those of your own estimator or data.
 
-    A plain ``akt-pmil reproduce`` checks the cells that ``experiment.spot_check`` picks instead.
-    With ``--papers`` or ``--full`` it computes every cell.
-
     Parameters
     ----------
     experiment : Experiment

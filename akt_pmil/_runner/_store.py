@@ -52,7 +52,7 @@ def as_stored(row: Row) -> Row:
     return {name: _value(text) for name, value in row.items() if (text := _text(value))}
 
 
-def write_rows(path: Path, rows: Mapping[Key, list[Row]], record: Mapping[str, Any]) -> None:
+def write_rows(path: Path, rows: Mapping[Key, list[Row]], record: dict[str, Any]) -> None:
     """Write a CSV file, and beside it ``record`` with the versions and the file's digest."""
     keys = list(dict.fromkeys(["dataset", "method", *(name for key in rows for name, _ in key)]))
     lines = [
@@ -65,17 +65,10 @@ def write_rows(path: Path, rows: Mapping[Key, list[Row]], record: Mapping[str, A
     writer = csv.DictWriter(table, list(columns), lineterminator="\n")
     writer.writeheader()
     writer.writerows(lines)
-    facts = {
-        "format_version": FORMAT_VERSION,
-        "sha256": digest(table.getvalue()),
-        "keys": keys,
-        "n_cells": len(rows),
-        "n_rows": len(lines),
-        "versions": versions(),
-        **record,
-    }
+    facts = {"format_version": FORMAT_VERSION, "sha256": digest(table.getvalue()), "keys": keys}
+    facts |= {"n_cells": len(rows), "n_rows": len(lines), "versions": versions()}
     write_file(path, table.getvalue())
-    write_file(path.with_suffix(".json"), json.dumps(facts, indent=2) + "\n")
+    write_file(path.with_suffix(".json"), json.dumps(facts | record, indent=2) + "\n")
 
 
 def read_record(path: Path) -> dict[str, Any]:

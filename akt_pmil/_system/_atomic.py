@@ -32,7 +32,10 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         scratch.touch(0o600 if target.exists() else 0o666, exist_ok=False)
         yield scratch
         if appends:
-            _append(scratch, path if descriptor is None else os.dup(descriptor))
+            sys.stdout.flush()
+            stream = path if descriptor is None else os.dup(descriptor)
+            with scratch.open("rb") as source, open(stream, "ab") as sink:  # noqa: PTH123
+                shutil.copyfileobj(source, sink)
         else:
             _copy_permissions(target, scratch)
             scratch.replace(target)
@@ -95,12 +98,6 @@ def _check_writable(target: Path, path: Path) -> None:
     # The superuser has access to every file, so the mode is checked too.
     if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
         raise PermissionError(f"cannot write {path}: it is read-only")
-
-
-def _append(scratch: Path, stream: Path | int) -> None:
-    sys.stdout.flush()
-    with scratch.open("rb") as source, open(stream, "ab") as sink:  # noqa: PTH123
-        shutil.copyfileobj(source, sink)
 
 
 def _copy_permissions(target: Path, scratch: Path) -> None:

@@ -1,5 +1,7 @@
 """The ``akt-pmil`` command."""
 
+import atexit
+import gc
 import signal
 import sys
 import threading
@@ -51,24 +53,18 @@ def main(args: Sequence[str] | None = None) -> None:
     """Run a command and exit. Bad input ends in one message and status 1, without a traceback."""
     if isinstance(sys.stdout, TextIOWrapper):  # A notebook's is not, and takes any text.
         sys.stdout.reconfigure(encoding="utf-8")
-    with _clean_exit_on_sigterm(), warnings.catch_warnings():
-        warnings.showwarning = partial(_show_warning, set())
-        try:
-            app(args, prog_name="akt-pmil")
-        except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
-            typer.echo(f"Error: {_describe(error)}", err=True)
-            sys.exit(1)
-
-
-@contextmanager
-def _clean_exit_on_sigterm() -> Iterator[None]:
-    """Make SIGTERM end the command by an exception, so that its temporary files are removed."""
-    if threading.current_thread() is not threading.main_thread():
-        yield  # Only the main thread can handle a signal.
-        return
+    if args is None:  # The process is ours. Collecting less garbage starts and ends it sooner.
+        gc.set_threshold(10_000)
+        atexit.register(gc.freeze)
+    # SIGTERM ends the command by an exception, so that its temporary files are removed.
     before = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = partial(_show_warning, set())
+            app(args, prog_name="akt-pmil")
+    except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
+        typer.echo(f"Error: {_describe(error)}", err=True)
+        sys.exit(1)
     finally:
         signal.signal(signal.SIGTERM, before)
 

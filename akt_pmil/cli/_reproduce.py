@@ -4,7 +4,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Exit, Option
 
 from akt_pmil.cli._options import Command
 
@@ -27,43 +27,27 @@ class PairedParameters(Command):
 
 def reproduce(
     notebooks: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[NOTEBOOK]...", help="Notebooks by name. By default, all."),
+        list[str] | None, Argument(metavar="[NOTEBOOK]...", help="By name. By default, all.")
     ] = None,
     parameters: Annotated[
         list[str] | None,
-        typer.Option(
-            "-p",
-            "--parameter",
-            metavar="NAME VALUE",
-            help="Set a parameter in each notebook that has it. May be repeated.",
-        ),
+        Option("-p", "--parameter", metavar="NAME VALUE", help="For each notebook that has it."),
     ] = None,
-    papers: Annotated[
-        bool,
-        typer.Option(
-            "--papers", help="Recompute every row behind the papers' tables and figures. Resumable."
-        ),
-    ] = False,
-    full: Annotated[
-        bool,
-        typer.Option("--full", help="Download missing data and recompute every row. Resumable."),
-    ] = False,
+    papers: Annotated[bool, Option("--papers", help="Recompute the papers' results.")] = False,
+    full: Annotated[bool, Option("--full", help="Recompute every row.")] = False,
     jobs: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Processes. By default, one per core.")
+        int | None, Option(min=1, metavar="N", help="Processes. By default, one per core.")
     ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Compute cells on this Dask cluster.")
-    ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Write into DIR/_build.")] = Path(),
-    build: Annotated[bool, typer.Option(help="Build the book after executing.")] = True,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Use a Dask cluster.")] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="Write into DIR/_build.")] = Path(),
+    build: Annotated[bool, Option(help="Build the book after executing.")] = True,
 ) -> None:
     """Execute the notebooks and build the book.
 
     Recomputes AKT-MIL's Table 1 on COREL2000, and a slice of each other experiment whose data is at
     hand. Compares them with the published rows, and reads the rest. Only --papers and --full
-    download data. Exits with status 1 if a row differs; those two allow a few differing cells, if
-    the tables and verdicts agree.
+    download data, and they resume after an interruption. Exits with status 1 if a row differs;
+    those two allow a few differing cells, if the tables and verdicts agree.
 
     \b
     Examples:
@@ -88,10 +72,12 @@ def reproduce(
         raise ValueError("--papers chooses its own notebooks: name none, and leave out --full")
     for module in ("papermill", "jupyter_book"):
         require(module, "book")
-    from akt_pmil._runner import Settings
+    from akt_pmil._runner import Settings, check_scheduler
     from akt_pmil.experiments.book.reproduce import reproduce_book
 
+    if scheduler:
+        check_scheduler(scheduler)
     settings = Settings(full=full or papers, jobs=jobs or -1, scheduler=scheduler)
     names = _PAPER_NOTEBOOKS if papers else notebooks or []
     if not reproduce_book(names, typed, settings, out, build):
-        raise typer.Exit(1)
+        raise Exit(1)

@@ -33,17 +33,11 @@ def script(code: str, folder: Path = Path()) -> None:
 
 
 def empty_folder(name: str) -> Path:
-    """Give a notebook an empty folder, so that it can write over nothing.
-
-    That is the folder ``name`` if it is new or empty, and else the first such of ``name/run-2``,
-    ``name/run-3`` and so on.
-    """
-    root = folder = Path(name).expanduser().resolve()
-    if root.is_file():
+    """Give a notebook the first of ``name``, ``name/run-2`` and so on that is new or empty."""
+    if (root := Path(name).expanduser().resolve()).is_file():
         raise ValueError(f"the folder for the outputs is a file: {root}")
-    numbers = count(2)
-    while folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
-        folder = root / f"run-{next(numbers)}"
+    choices = chain([root], (root / f"run-{number}" for number in count(2)))
+    folder = next(path for path in choices if not path.is_file() and not any(path.glob("*")))
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

@@ -1,9 +1,4 @@
-"""Real data sets, and seeded generators of synthetic ones.
-
-COREL2000 and seven of the benchmarks come with the ``data`` extra. The other sets are read from the
-cache (``AKT_PMIL_CACHE``, or the user's cache folder) or from a local ``AKT_PMIL_MIRROR``, and
-nothing is downloaded unless ``download=True``.
-"""
+"""Real data sets, and seeded generators of synthetic ones. Only ``download=True`` downloads."""
 
 from akt_pmil.datasets._benchmarks import NEWSGROUPS, load_benchmark, load_birds, load_corel2000
 from akt_pmil.datasets._fetch import DataNotAvailable

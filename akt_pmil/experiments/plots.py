@@ -150,10 +150,7 @@ def table(
         Whether to show the row labels.
     """
     frame = pd.DataFrame(frame)
-    with pd.option_context("display.max_colwidth", None):
-        html = frame.to_html(
-            border=0, float_format=f"{{:z.{digits}f}}".format, na_rep="–", index=index
-        )
+    html = frame.to_html(border=0, float_format=f"{{:z.{digits}f}}".format, na_rep="–", index=index)
     html = re.sub(r"\n *", "", html)
     html = re.sub(r"<td>(?=[^<]{32})", '<td class="prose">', html)
     html = re.sub(r"(\[[-+\d.]+,) ", r"\1&nbsp;", html)  # an interval stays on one line

@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from akt_pmil.experiments import plots
-from akt_pmil.experiments.book._build import build_book
+from akt_pmil.experiments.book.reproduce import build_book
 
 INSPECT = r"""async () => {
   const all = (selector) => [...document.querySelectorAll(selector)];

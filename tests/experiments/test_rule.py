@@ -3,8 +3,12 @@ import pandas as pd
 import pytest
 from scipy.stats import ttest_1samp
 
-from akt_pmil.experiments.science.claims._comparisons import beats, judge_claim
-from akt_pmil.experiments.science.claims._rule import judge, judge_sometimes_negative
+from akt_pmil.experiments.science.claims._comparisons import (
+    beats,
+    judge,
+    judge_claim,
+    judge_sometimes_negative,
+)
 
 
 def differences(**t_values):

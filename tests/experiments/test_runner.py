@@ -12,8 +12,8 @@ from akt_pmil._runner._cells import key_of
 from akt_pmil._runner._store import as_stored, read_rows, write_rows
 from akt_pmil.datasets import DataNotAvailable
 from akt_pmil.experiments import grid, run, seed
-from akt_pmil.experiments.book._build import as_markdown
 from akt_pmil.experiments.book._republish import replace_rows
+from akt_pmil.experiments.book.reproduce import as_markdown
 
 
 def scores(frame):

@@ -20,7 +20,6 @@ from nbclient.exceptions import DeadKernelError
 
 from akt_pmil._runner import Settings, book_root
 from akt_pmil._system import write_file
-from akt_pmil.experiments.book._build import as_code
 
 _ONE_THREAD = dict.fromkeys(["MKL_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 _RERUN = (
@@ -39,23 +38,17 @@ def find_notebooks(names: Sequence[str]) -> list[Path]:
     return [known[stem] for stem in stems or known]
 
 
-def assign_parameters(
-    notebooks: Sequence[Path], typed: Mapping[str, str]
-) -> dict[Path, dict[str, Any]]:
+def assign_parameters(notebooks: list[Path], typed: Mapping[str, str]) -> dict[Path, Any]:
     """Give each notebook the typed values of the parameters that it has."""
     declared = {path: papermill.inspect_notebook(path) for path in notebooks}
-    for name in typed:
-        if not any(name in names for names in declared.values()):
+    assigned: dict[Path, Any] = {path: {} for path in notebooks}
+    for name, text in typed.items():
+        if not (owners := [path for path in notebooks if name in declared[path]]):
             valid = "".join(f"\n  {path.stem}: {', '.join(declared[path])}" for path in notebooks)
             raise ValueError(f"there is no parameter {name!r}; the parameters are:{valid}")
-    return {
-        path: {
-            name: parse_value(text, names[name]["default"])
-            for name, text in typed.items()
-            if name in names
-        }
-        for path, names in declared.items()
-    }
+        for path in owners:
+            assigned[path][name] = parse_value(text, declared[path][name]["default"])
+    return assigned
 
 
 def parse_value(text: str, default: str) -> Any:
@@ -87,8 +80,7 @@ def execute(
     With ``parameters``, which may name the user's files, it runs in the current folder. Otherwise
     it runs in ``scratch``. Temporary files always go there, so that a killed kernel leaves none.
     """
-    environment = _ONE_THREAD | settings.environment()
-    environment["TMPDIR"] = str(scratch)
+    environment = _ONE_THREAD | settings.environment() | {"TMPDIR": str(scratch)}
     environment["AKT_PMIL_BOOK"] = str(book_root())
     environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     for name in ("AKT_PMIL_CACHE", "AKT_PMIL_MIRROR"):  # the kernel starts in another folder
@@ -105,6 +97,7 @@ def execute(
             super().__init__(connection_file=str(scratch / "kernel.json"), **options)
 
     scratch.mkdir()
+    log = target.with_suffix(".log")
     try:
         with closing(ensure_event_loop()):  # Jupyter makes one for each thread, and closes none.
             notebook = papermill.execute_notebook(
@@ -112,16 +105,15 @@ def execute(
                 None,
                 parameters,
                 progress_bar=False,
+                record_timing=False,
                 start_timeout=300,
                 kernel_manager_class=Kernel,
                 resources={"metadata": {"path": str(Path.cwd() if parameters else scratch)}},
             )
     except papermill.PapermillExecutionError as error:
-        log = target.with_suffix(".log")
         write_file(log, re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback)))
-        raise ChildProcessError(
-            f"{source.stem} failed with {error.ename}: {error.evalue} (traceback in {log})"
-        ) from None
+        cause = f"{error.ename}: {error.evalue}"
+        raise ChildProcessError(f"{source.stem} failed with {cause} (traceback in {log})") from None
     except DeadKernelError:
         raise ChildProcessError(f"the kernel of {source.stem} died; is memory short?") from None
 
@@ -138,15 +130,17 @@ def execute(
             cell.source = from_chapters(cell.source)
         if "injected-parameters" in cell.metadata.get("tags", []):
             cell.id = "injected-parameters"
-        cell.metadata = {
-            name: value
-            for name, value in cell.metadata.items()
-            if name not in ("execution", "papermill") and value != []
-        }
-    write_file(target, nbformat.writes(nbformat.from_dict(notebook)) + "\n")
-    target.with_suffix(".log").unlink(missing_ok=True)
+        cell.metadata.pop("papermill", None)  # It holds times.
+        if cell.metadata.get("tags") == []:
+            del cell.metadata["tags"]
+    write_file(target, nbformat.writes(notebook) + "\n")
+    log.unlink(missing_ok=True)
 
 
 def from_chapters(text: str) -> str:
     """Make links, which are written to work from ``notebooks/``, work from ``book/chapters/``."""
     return text.replace("](../book/", "](../")
+
+
+def as_code(text: str) -> str:
+    return "`" + " ".join(text.replace("`", "'").split()) + "`"

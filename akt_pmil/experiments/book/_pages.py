@@ -86,11 +86,9 @@ def stored_rows(book: Path) -> str:
     records = {path: read_record(path) for path in sorted(book.glob("results/*.csv"))}
     lines = ["| Rows | Count | Cells | CPU minutes | Record |", "|---|--:|--:|--:|---|"]
     for path, record in records.items():
-        lines.append(
-            f"| {_download(path)} | {record['n_rows']:,} | {record['n_cells']:,} "
-            f"| {record['cpu_seconds'] / 60:.1f} "
-            f"| {_download(path.with_suffix('.json'), 'JSON')} |"
-        )
+        sizes = f"{record['n_rows']:,} | {record['n_cells']:,} | {record['cpu_seconds'] / 60:.1f}"
+        beside = _download(path.with_suffix(".json"), "JSON")
+        lines.append(f"| {_download(path)} | {sizes} | {beside} |")
     minutes = sum(record["cpu_seconds"] for record in records.values()) / 60
     setups = {
         ", ".join(f"{name} {number}" for name, number in record["versions"].items())

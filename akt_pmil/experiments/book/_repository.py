@@ -18,6 +18,8 @@ _REMOTE = re.compile(
     r"|(?:ssh|git)://(?:[^/]*@)?(?P<host>[\w.-]+)(?::\d+)?/|[\w.-]+@(?P<short>[\w.-]+):/?)"
     r"(?P<path>[\w.~/-]+?)(?:\.git)?/?"
 )
+_BINDER, _COLAB = "https://mybinder.org/v2", "https://colab.research.google.com/github"
+_LINK = re.compile(r"(?<=\]\()[^)#][^)]*")  # the address of a link in Markdown
 _INSTALL = """# This installs akt-pmil if it is missing, as on Colab.
 # If an import then fails, restart the session and run all cells again.
 from importlib.util import find_spec
@@ -40,12 +42,9 @@ class Repository:
         links = {"Source": f"{self.url}/blob/{self.commit}/{file}" if on_github else self.url}
         if file.endswith(".ipynb"):
             source = f"gh/{name}" if on_github else f"git/{quote(f'{self.url}.git', safe='')}"
-            links["Binder"] = (
-                f"https://mybinder.org/v2/{source}/{self.commit}?urlpath=lab/tree/{file}"
-            )
+            links["Binder"] = f"{_BINDER}/{source}/{self.commit}?urlpath=lab/tree/{file}"
             if on_github:  # Colab reads only from there. The workflow fills this branch.
-                colab = "https://colab.research.google.com/github"
-                links["Colab"] = f"{colab}/{name}/blob/colab/{Path(file).name}"
+                links["Colab"] = f"{_COLAB}/{name}/blob/colab/{Path(file).name}"
         return links
 
     def make_standalone(self, chapter: Path) -> None:
@@ -54,9 +53,7 @@ class Repository:
         folder = f"{self.url}/blob/{self.commit}/book/chapters/"
         for cell in notebook.cells:
             if cell.cell_type == "markdown":
-                cell.source = re.sub(
-                    r"(?<=\]\()[^)#][^)]*", lambda link: urljoin(folder, link[0]), cell.source
-                )
+                cell.source = _LINK.sub(lambda link: urljoin(folder, link[0]), cell.source)
         code = _INSTALL.format(url=self.url, commit=self.commit)
         notebook.cells.insert(1, nbformat.v4.new_code_cell(code, id="install"))
         nbformat.write(notebook, chapter)
@@ -97,12 +94,8 @@ def clone_command(repository: Repository | None) -> str:
 def citation(repository: Repository | None) -> str:
     """Write CITATION.cff as a BibTeX entry, in Markdown."""
     facts = yaml.safe_load((book_root() / "CITATION.cff").read_bytes())
-    authors = [
-        f"{{{each['name']}}}"
-        if "name" in each
-        else "{family-names}, {given-names}".format_map(each)
-        for each in facts["authors"]
-    ]
+    person, group = "{family-names}, {given-names}", "{{{name}}}"
+    authors = [(group if "name" in each else person).format_map(each) for each in facts["authors"]]
     fields = {
         "title": f"{{{facts['title']}}}",
         "author": " and ".join(authors),

@@ -36,9 +36,8 @@ def curves(panels: Mapping[str, pd.DataFrame], xlabel: str, ylabel: str) -> Figu
 
 def gains(panels: Mapping[str, pd.DataFrame], xlabel: str) -> Figure:
     """Draw paired differences, indexed by the method compared against, around a zero line."""
-    figure, axes = _stack(
-        [0.6 + 0.26 * len(summary) for summary in panels.values()], 0.4, sharex=True
-    )
+    heights = [0.6 + 0.26 * len(summary) for summary in panels.values()]
+    figure, axes = _stack(heights, margin=0.4, sharex=True)
     for ax, (title, summary) in zip(axes, panels.items(), strict=True):
         ax.axvline(0, color="black", lw=0.8)
         for label, row in summary.iterrows():
@@ -57,11 +56,9 @@ def beside_the_papers(effects: pd.DataFrame) -> Figure:
     figure, axes = _stack([0.1 + 0.36 * len(part) for _, part in tasks], margin=0.9, sharex=True)
     ours, theirs = plots.COLORS["blue"], plots.COLORS["vermilion"]
     for ax, (task, part) in zip(axes, tasks, strict=True):
-        y = np.arange(len(part))
+        y, margins = np.arange(len(part)), part["high"] - part["mean"]
         ax.axvline(0, color="#999999", lw=0.8)
-        ax.errorbar(
-            part["mean"], y, xerr=part["high"] - part["mean"], fmt="o", color=ours, label="Here"
-        )
+        ax.errorbar(part["mean"], y, xerr=margins, fmt="o", color=ours, label="Here")
         ax.plot(part["paper"], y, "D", color=theirs, fillstyle="none", ms=7, label="The paper")
         for row, (_, label) in enumerate(part.index):
             ax.text(0.02, row - 0.28, label, transform=ax.get_yaxis_transform(), size="small")
@@ -87,15 +84,14 @@ def flowchart(
     figure, ax = plt.subplots(figsize=(6.4, 1.15 * n_rows))
     ax.set(xlim=(-0.5, n_columns - 0.5), ylim=(n_rows - 0.5, -0.5))
     ax.axis("off")
-    patches = {name: _box(ax, *box) for name, box in boxes.items()}
+    patches = {}
+    for name, (column, row, text, color) in boxes.items():
+        shade = plots.COLORS[color]
+        frame = {"boxstyle": "round,pad=0.5", "facecolor": f"{shade}22", "edgecolor": shade}
+        label = ax.text(column, row, text, ha="center", va="center", bbox=frame)
+        patches[name] = label.get_bbox_patch()
     for start, end in arrows:
         ends = {"patchA": patches[start], "patchB": patches[end], "shrinkA": 3, "shrinkB": 3}
         arrow = {"arrowstyle": "-|>", "color": "#444444", **ends}
         ax.annotate("", boxes[end][:2], boxes[start][:2], arrowprops=arrow)
     return figure
-
-
-def _box(ax: Axes, column: float, row: float, text: str, color: str) -> object:
-    shade = plots.COLORS[color]
-    frame = {"boxstyle": "round,pad=0.5", "facecolor": f"{shade}22", "edgecolor": shade}
-    return ax.text(column, row, text, ha="center", va="center", bbox=frame).get_bbox_patch()

@@ -1,6 +1,7 @@
 """One run of `akt-pmil reproduce`: execute notebooks, report on their rows, build the book."""
 
 import shutil
+import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -15,16 +16,9 @@ import pandas as pd
 import psutil
 from joblib import effective_n_jobs
 
-from akt_pmil._runner import (
-    Report,
-    Settings,
-    check_scheduler,
-    read_reports,
-    run_options,
-    write_rows,
-)
-from akt_pmil.experiments.book._build import build_book
-from akt_pmil.experiments.book._notebooks import assign_parameters, execute, find_notebooks
+from akt_pmil._runner import Report, Settings, book_root, read_reports, run_options, summary
+from akt_pmil._system import write_file
+from akt_pmil.experiments.book._notebooks import as_code, assign_parameters, execute, find_notebooks
 from akt_pmil.experiments.book._repository import find_repository
 
 
@@ -39,8 +33,6 @@ def reproduce_book(
     notebooks = assign_parameters(find_notebooks(names), typed)
     if build:
         find_repository()  # A wrong address is refused before the work.
-    if settings.scheduler:
-        check_scheduler(settings.scheduler)
     start, folder = time.monotonic(), out.resolve() / "_build"
     reports = execute_all(notebooks, replace(settings, check=bool(typed)), folder)
     files = [folder / "chapters" / path.name for path in notebooks]
@@ -53,8 +45,7 @@ def reproduce_book(
         for report in reports:
             if settings.full or report.n_rows("new"):
                 table = (folder if settings.full else scratch) / "results" / f"{report.name}.csv"
-                record = {"parameters": dict(typed), "n_rows_read": report.n_rows("read")}
-                write_rows(table, report.rows(), record | report.record(settings.jobs))
+                report.write(table, typed, settings.jobs)
                 files += [table, table.with_suffix(".json")]
         try:
             if build:
@@ -135,3 +126,52 @@ def execute_all(
         if failures:
             raise ChildProcessError("\n".join(failures.values()))
         return read_reports(sorted(scratch.glob("*.journal")))
+
+
+def build_book(files: Sequence[Path], reports: Sequence[Report], stage: Path, html: Path) -> None:
+    """Build from a copy of the sources, which takes this run's chapters and results: ``files``."""
+    root = book_root()
+    sources = [root / "_config.yml", root / "_toc.yml", *(root / "book").rglob("*")]
+    copies = {stage / path.relative_to(root): path for path in sources if path.is_file()}
+    for path in files:
+        target = stage / "book" / path.parent.name / path.name
+        if path.parent.name == "results" and target in copies:  # The published rows stay.
+            target = stage / "book/rerun" / path.name
+        copies[target] = path
+    for target, path in copies.items():
+        write_file(target, path.read_bytes())  # not the mode: an installation may be read-only
+    write_file(stage / "book/report.md", as_markdown(reports))
+
+    command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
+    command += ["build", ".", "--warningiserror", "--keep-going", "--quiet"]
+    if (done := subprocess.run(command, cwd=stage, capture_output=True)).returncode:
+        log = done.stderr.decode(errors="replace").replace(f"{stage.resolve()}/", "")
+        # Sphinx's warnings come first; Jupyter Book then adds a traceback of its own.
+        problems = log.partition("Traceback (most recent call last)")[0].strip()
+        raise ChildProcessError(f"the book did not build:\n{problems or log}")
+    if html.exists():
+        shutil.rmtree(html)
+    shutil.move(stage / "_build" / "html", html)
+
+
+def as_markdown(reports: Sequence[Report]) -> str:
+    """Give the report as the book shows it."""
+    if not reports:
+        return "This build recomputed no experiment: it shows the published rows."
+    lines = [
+        f"In this build: {summary(reports)}.\n",
+        "| Experiment | Rows recomputed | New | Read | Tolerance | Computed on | Only read |",
+        "|---|--:|--:|--:|---|---|---|",
+    ]
+    notes = []
+    for report in reports:
+        counts = [f"{report.n_rows(status):,}" for status in ("recomputed", "new", "read")]
+        computed = {dict(key)["dataset"] for key in report.computed}
+        read = {dict(key)["dataset"] for key in report.published} - computed
+        datasets = [", ".join(map(as_code, sorted(names))) for names in (computed, read)]
+        columns = [as_code(report.name), *counts, report.limits(), *datasets]
+        lines.append(f"| {' | '.join(columns)} |")
+        notes += [f"- `{report.name}`: {as_code(note)}" for note in report.notes()]
+    if absent := sorted({name for report in reports for name in report.absent}):
+        notes.append(f"- Not at hand, so read without a check: {', '.join(map(as_code, absent))}")
+    return "\n".join([*lines, "", *notes])

@@ -11,14 +11,10 @@ _VERBS = {"inconclusive": "is inconclusive", "not tested": "cannot be tested"}
 
 
 def summary(card: pd.DataFrame) -> None:
-    """Show each claim's verdict in its primary setting, those that hold first.
-
-    A click opens the other settings.
-    """
+    """Show each claim's primary verdict, those that hold first. A click opens the others."""
     parts, claims = [], card.groupby("Claim", sort=False)
-    for claim, settings in sorted(
-        claims, key=lambda x: list(_SIGNS).index(x[1]["Verdict"].iloc[0])
-    ):
+    ranks = claims["Verdict"].first().map(list(_SIGNS).index)
+    for claim, settings in sorted(claims, key=lambda group: ranks[group[0]]):
         first, others = settings.iloc[0], settings.iloc[1:]
         parts.append(f"<p>{_verdict(first)}: “{escape(claim)}.”<br>{_evidence(first)}</p>")
         if not others.empty:
@@ -27,9 +23,8 @@ def summary(card: pd.DataFrame) -> None:
                 f"<li>{_verdict(line)}. {_evidence(line, repeats[row])}</li>"
                 for row, line in others.iterrows()
             )
-            parts.append(
-                f"<details><summary>{_count(others['Verdict'])}</summary><ul>{items}</ul></details>"
-            )
+            counts = _count(others["Verdict"])
+            parts.append(f"<details><summary>{counts}</summary><ul>{items}</ul></details>")
     display({"text/html": f'<div class="verdicts">{"".join(parts)}</div>'}, raw=True)
 
 

@@ -65,9 +65,8 @@ def _compute(
             model = _fit(method, cpb.query_of(data, column, draw=0), setting)
             (row,) = cpb.score_models(data, column, [model])
         rows.append({"concept": data.concepts[column], "tag": data.tags[column], **row})
-    return (
-        [{"ap": round(np.mean([row["ap"] for row in rows]), 3)}] if table == cpb.HELD_OUT else rows
-    )
+    mean = {"ap": round(np.mean([row["ap"] for row in rows]), 3)}
+    return [mean] if table == cpb.HELD_OUT else rows
 
 
 def _fit(method: str, query: cpb.Query, setting: dict[str, Any]) -> Any:

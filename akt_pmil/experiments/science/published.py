@@ -14,7 +14,5 @@ def published(artefact: str) -> pd.DataFrame:
     rows = pd.read_csv(book_root() / "book" / "published.csv", dtype={"at": str})
     chosen = rows[rows["artefact"] == artefact].drop(columns="artefact").reset_index(drop=True)
     if chosen.empty:
-        raise ValueError(
-            f"unknown artefact {artefact!r}: choose from {sorted(set(rows['artefact']))}"
-        )
+        raise ValueError(f"unknown artefact {artefact!r}: choose from {sorted({*rows.artefact})}")
     return chosen.astype({"at": int}) if chosen["at"].fillna("").str.isdigit().all() else chosen

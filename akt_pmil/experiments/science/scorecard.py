@@ -9,8 +9,7 @@ import pandas as pd
 
 from akt_pmil.experiments.science import classic, transfer
 from akt_pmil.experiments.science.claims import _akt_mil, _pmil_cpb
-from akt_pmil.experiments.science.claims._comparisons import Lines, beats, judge_claim, tidy
-from akt_pmil.experiments.science.claims._rule import judge
+from akt_pmil.experiments.science.claims._comparisons import Lines, beats, judge, judge_claim, tidy
 from akt_pmil.experiments.science.published import published
 
 

@@ -1,7 +1,7 @@
 """Five methods on real slides of three organs, and on immune repertoires."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold, train_test_split
 
 from akt_pmil import Comparison, datasets, evaluate
-from akt_pmil._runner import Experiment, Row, grid, run, seed
+from akt_pmil._runner import Cell, Experiment, Row, grid, run, seed
 from akt_pmil.bags import Array, BagData
 from akt_pmil.preprocessing import BagScaler, make_bag_pipeline
 from akt_pmil.protocols.shared import Variant, find_variant
@@ -107,7 +107,7 @@ def _encode(people: datasets.Repertoires) -> BagData:
     return BagData(bags, people.labels, people.ids)
 
 
-def _is_spot_checked(cell: Mapping[str, Any]) -> bool:
+def _is_spot_checked(cell: Cell) -> bool:
     is_first = (cell["dataset"], cell["split"], cell["fold"]) == ("lung", "quarter", 0)
     return is_first and cell["method"] in _SCALE_THEMSELVES
 

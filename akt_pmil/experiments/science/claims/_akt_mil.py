@@ -9,22 +9,20 @@ import pandas as pd
 
 from akt_pmil.experiments.science import transfer, transfer_gate
 from akt_pmil.experiments.science.claims._comparisons import (
+    FAILS,
+    HOLDS,
     Compare,
+    Evidence,
     Lines,
     ScoresBySetting,
     beats,
     beats_at,
+    judge,
     judge_claim,
+    judge_sometimes_negative,
     over_the_curve,
     tidy,
     untested,
-)
-from akt_pmil.experiments.science.claims._rule import (
-    FAILS,
-    HOLDS,
-    Evidence,
-    judge,
-    judge_sometimes_negative,
 )
 from akt_pmil.experiments.science.published import published
 from akt_pmil.protocols import akt

@@ -1,24 +1,80 @@
-"""Turning an experiment's scores into the paired differences that a claim is judged on.
+"""Turning an experiment's scores into paired differences, and those into a verdict on a claim.
 
 Scores are in points (AUC × 100, or percent), in rows of ``unit``, ``method``, ``at`` and ``score``.
 ``at`` is the position on a figure's axis, and an ``axis`` says that position in words, as in
 ``"with {} bags"``. Each experiment's first setting is its primary one.
 
-A comparison is a column of differences, named by a phrase that the scorecard completes to a
-sentence: "The lead of MIL-CPB over SIL-SVM with 12 bags" and then "is 9.4 points".
+A comparison is a column of differences, with a row for each independent unit. Its name is a phrase
+that the scorecard completes: "The lead of MIL-CPB over SIL-SVM" and then "is 9.4 points". A claim
+says that the differences lie within a range, by default above zero. Where there is no true
+difference, "holds" and "does not hold" each have a chance of at most 2.5%.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from akt_pmil.evaluation import format_intervals
-from akt_pmil.experiments.science.claims._rule import UNTESTED, Evidence, judge
+from akt_pmil.evaluation import LEVEL, format_intervals, holm, p_value, t_interval
 
+HOLDS, FAILS, INCONCLUSIVE, UNTESTED = "holds", "does not hold", "inconclusive", "not tested"
 ScoresBySetting = dict[str, pd.DataFrame]
 Lines = Iterator[dict[str, str]]
 Names = Sequence[str] | str
 Compare = Callable[[pd.DataFrame], pd.DataFrame]
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """A verdict, and each comparison's ``mean``, ``low``, ``high`` and Holm's ``p`` against it."""
+
+    verdict: str
+    comparisons: pd.DataFrame
+    primary: str
+    # Whether the primary interval lies outside the claim's range, but Holm's correction spares it.
+    is_borderline: bool = False
+
+    @property
+    def contradictions(self) -> pd.DataFrame:
+        """The comparisons that refute the claim, the clearest first."""
+        return self.comparisons[self.comparisons["p"] < LEVEL].sort_values("p", kind="stable")
+
+
+def judge(
+    rivals: pd.DataFrame,
+    details: pd.DataFrame | None = None,
+    within: tuple[float, float] = (0, np.inf),
+) -> Evidence:
+    """Judge a claim by its primary comparison, which is the least favourable of ``rivals``.
+
+    The claim holds if that one's 95% interval lies ``within`` the range. It does not hold if any
+    comparison, ``details`` included, lies outside the range after Holm's correction.
+    """
+    differences = pd.concat([rivals, details], axis=1)
+    mean, error, freedom = differences.mean(), differences.sem(), differences.count() - 1
+    # How many standard errors the mean lies inside the range; a tie in every unit is on its edge.
+    inside = (np.minimum(mean - within[0], within[1] - mean) / error).fillna(0)
+    # Only a mean outside the range is evidence against the claim.
+    p_values = np.nan_to_num(p_value(inside.clip(upper=0), 1, freedom), nan=1)
+    comparisons = pd.DataFrame(t_interval(mean, error, freedom)).assign(p=holm(p_values))
+    primary = inside[rivals.columns].idxmin()
+    low, high = comparisons.loc[primary, ["low", "high"]]
+    if (comparisons["p"] < LEVEL).any():
+        verdict = FAILS
+    elif within[0] < low <= high < within[1]:
+        verdict = HOLDS
+    else:
+        verdict = INCONCLUSIVE
+    is_borderline = verdict == INCONCLUSIVE and (high < within[0] or low > within[1])
+    return Evidence(verdict, comparisons, primary, is_borderline)
+
+
+def judge_sometimes_negative(differences: pd.DataFrame) -> Evidence:
+    """Take the opposite verdict of "always positive"."""
+    always = judge(differences)
+    verdict = {HOLDS: FAILS, FAILS: HOLDS}.get(always.verdict, INCONCLUSIVE)
+    return Evidence(verdict, always.comparisons.assign(p=np.nan), always.primary)
 
 
 def judge_claim(

@@ -1,6 +1,6 @@
 """The claims of the PMIL-CPB paper, and ours for TagRanker."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache, partial
 from itertools import chain
 
@@ -10,16 +10,17 @@ from akt_pmil.experiments.science import cpb_ladder, retrieval
 from akt_pmil.experiments.science.claims._comparisons import (
     Compare,
     Lines,
+    Names,
     ScoresBySetting,
     beats,
     beats_at,
     growth,
+    judge,
     judge_claim,
     over_the_curve,
     tidy,
     untested,
 )
-from akt_pmil.experiments.science.claims._rule import judge
 from akt_pmil.experiments.science.published import published
 from akt_pmil.protocols import cpb
 
@@ -77,7 +78,7 @@ def _of_reranking() -> ScoresBySetting:
     return settings
 
 
-def _lead(winners: Sequence[str] | str, losers: Sequence[str] | str, at: int = _N) -> Compare:
+def _lead(winners: Names, losers: Names, at: int = _N) -> Compare:
     """Compare methods at one number of bags, in the settings that have them all."""
 
     def compare(scores: pd.DataFrame) -> pd.DataFrame:
