@@ -61,6 +61,26 @@ _SHARED = {
             The objective after each iteration.
         n_iter_ : int
             The number of iterations.""",
+    "example_bags": """
+        Examples
+        --------
+        >>> bags = [[[0.0], [5.0]], [[4.0], [1.0]], [[0.0], [1.0]], [[-1.0], [0.5]]]""",
+    "takes_bags": """
+        Parameters
+        ----------
+        bags : sequence of array-like of shape (n_instances, n_features)
+            The bags, which may differ in size.""",
+    "takes_labelled_bags": """
+        $takes_bags
+        y : array-like of shape (n_bags,) or (n_bags, n_labels)
+            Class labels, or 0/1 for several labels.""",
+    "returns_classifier": """
+        Returns
+        -------
+        self
+            The fitted estimator. Its ``positive_class_`` is the class with the witnesses. With more
+            classes or labels that is None, and ``estimators_`` holds a binary model for each of
+            ``classes_``. ``feature_names_in_`` is set if the bags are data frames.""",
 }
 
 

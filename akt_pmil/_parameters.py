@@ -1,5 +1,6 @@
 """Declaring an estimator's parameters, each once: its name, type, valid values and default."""
 
+import inspect
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Annotated, Any, TypeVar, dataclass_transform, get_args, get_origin
@@ -34,14 +35,18 @@ def estimator_class(cls: type[T]) -> type[T]:
     """Make a dataclass whose fields, with those of its bases, are its keyword parameters.
 
     A field of the type ``Annotated[type, *constraints]`` must meet one of these constraints of
-    scikit-learn's when ``check_parameters`` is called. The docstring may hold lines ``$name``.
+    scikit-learn's when ``check_parameters`` is called. The docstrings of the class and its methods
+    may hold lines ``$name``.
     """
     estimator: Any = dataclass(kw_only=True, eq=False, repr=False)(cls)
-    estimator.__doc__ = fill_docstring(estimator.__doc__)
+    for item in estimator, *filter(inspect.isfunction, vars(estimator).values()):
+        item.__doc__ = item.__doc__ and fill_docstring(item.__doc__)
     estimator._parameter_constraints = {}
     for parameter in fields(estimator):
         if get_origin(parameter.type) is Annotated:
             plain_type, *constraints = get_args(parameter.type)
             estimator._parameter_constraints[parameter.name] = constraints
             estimator.__init__.__annotations__[parameter.name] = plain_type  # for help()
+    # scikit-learn asks for it in every get_params, which is much of the time of a small fit.
+    estimator.__init__.__signature__ = inspect.signature(estimator.__init__)
     return estimator

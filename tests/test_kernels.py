@@ -36,7 +36,7 @@ def test_a_factor_on_every_instance_is_the_kernel_plus_one():
     kernel = MILCPB(gamma=0.5, n_components=99)._kernel_matrix(X)
     np.testing.assert_allclose(kernel.matrix @ kernel.matrix.T, rbf(X, X, 0.5) + 1, atol=1e-7)
     coef = np.arange(kernel.matrix.shape[1]) / 40
-    np.testing.assert_allclose(kernel.primal_function(coef)(X), kernel.matrix @ coef, atol=1e-7)
+    np.testing.assert_allclose(kernel.function(coef, coef[-1])(X), kernel.matrix @ coef, atol=1e-7)
 
 
 def test_a_large_square_kernel_equals_the_definition():

@@ -1,6 +1,5 @@
 """What every bag classifier shares: checks, labels, and one class against the rest."""
 
-from contextlib import nullcontext
 from itertools import compress
 from typing import Any, ClassVar, Self
 
@@ -11,6 +10,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from akt_pmil import _parameters as param
 from akt_pmil._base._diagnostics import (
     advising_on_memory,
     blaming_the_scale,
@@ -25,6 +25,7 @@ from akt_pmil._system import few_threads
 from akt_pmil.bags import Array, Bags, check_bags, check_instances
 
 
+@param.estimator_class
 class BagClassifier(ClassifierMixin, BaseEstimator):
     """Base of the bag classifiers.
 
@@ -49,29 +50,16 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, bags: Any, y: Any) -> Self:
         """Learn from labelled bags.
 
-        Parameters
-        ----------
-        bags : sequence of array-like of shape (n_instances, n_features)
-            The training bags, which may differ in size.
-        y : array-like of shape (n_bags,) or (n_bags, n_labels)
-            Class labels, or 0/1 for several labels.
+        $takes_labelled_bags
 
-        Returns
-        -------
-        self
-            The fitted estimator. Its ``positive_class_`` is the class with the witnesses. With more
-            classes or labels that is None, and ``estimators_`` holds a binary model for each of
-            ``classes_``. ``feature_names_in_`` is set if the bags are data frames.
+        $returns_classifier
         """
         return self._check_and_fit(bags, y, None, None)
 
     def decision_function(self, bags: Any) -> Array:
         """Score bags; of two classes, a score above zero predicts ``classes_[1]``.
 
-        Parameters
-        ----------
-        bags : sequence of array-like of shape (n_instances, n_features)
-            The bags to score.
+        $takes_bags
 
         Returns
         -------
@@ -81,17 +69,9 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         return self._each("_score_bags", self._check_fitted_bags(bags)) * positive_sign(self)
 
     def predict(self, bags: Any) -> Array:
-        """Label bags.
+        """Give each bag a label, or a row of labels, of the kind that ``fit`` was given.
 
-        Parameters
-        ----------
-        bags : sequence of array-like of shape (n_instances, n_features)
-            The bags to label.
-
-        Returns
-        -------
-        ndarray of shape (n_bags,) or (n_bags, n_labels)
-            Labels of the kind that ``fit`` was given.
+        $takes_bags
         """
         scores = self.decision_function(bags)
         if self.multilabel_:
@@ -117,21 +97,11 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         return self._each("_score_instances", check_instances(X, self.n_features_in_))
 
     def score(self, bags: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy. With a ``positive``, all other classes count as one.
+        """Return the weighted accuracy. With a ``positive``, all other classes count as one.
 
-        Parameters
-        ----------
-        bags : sequence of array-like of shape (n_instances, n_features)
-            The test bags.
-        y : array-like of shape (n_bags,) or (n_bags, n_labels)
-            Their labels.
+        $takes_labelled_bags
         sample_weight : array-like of shape (n_bags,), optional
-            Their weights.
-
-        Returns
-        -------
-        float
-            The weighted fraction that is right.
+            The weight of each bag.
         """
         if self.positive is not None:
             check_is_fitted(self)
@@ -167,19 +137,18 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 
         # Fit new models and copy their state at the end, so that a failed fit changes nothing.
         shared = {"n_features_in_": packed.X.shape[1], "multilabel_": False}
-        scale_check = (
-            nullcontext()
-            if self._scales_features
-            else blaming_the_scale(packed.X, type(self).__name__)
-        )
-        with advising_on_memory(self), few_threads(*packed.X.shape), scale_check:
-            params = self._binary_params(bags)
+        with (
+            advising_on_memory(self),
+            few_threads(*packed.X.shape),
+            blaming_the_scale(packed.X, self),
+        ):
+            params, own_params = self._binary_params(bags), self.get_params(deep=False)
             models = [type(self)(**params) for _ in problems]
             for model, signs in zip(models, problems, strict=True):
                 model.__dict__.update(shared, classes_=np.array([0, 1]), positive_class_=1)
                 costs = weigh_classes(class_weight, labels, signs, weights)
                 model._fit(packed, signs, costs, **extra)
-                model.__dict__.update(self.get_params(deep=False))  # undoes `_binary_params`
+                model.__dict__.update(own_params)  # undoes `_binary_params`
             if not self._only_ranks:
                 check_training_scores(models, packed, problems, multilabel=labels.ndim == 2)
         several = {**shared, "estimators_": models, **most_iterations(models)}
@@ -219,34 +188,26 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
+@param.estimator_class
 class WeightedBagClassifier(BagClassifier):
     """Base of the bag classifiers whose objective has a cost for each bag."""
 
-    class_weight: Any
+    class_weight: param.ClassWeight = None
     __metadata_request__fit: ClassVar = {"bags": UNUSED}
 
     def fit(self, bags: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from labelled bags.
 
-        Parameters
-        ----------
-        bags : sequence of array-like of shape (n_instances, n_features)
-            The training bags, which may differ in size.
-        y : array-like of shape (n_bags,) or (n_bags, n_labels)
-            Class labels, or 0/1 for several labels.
+        $takes_labelled_bags
         sample_weight : array-like of shape (n_bags,), optional
             Multiplies each bag's loss. Bags of weight zero are left out.
 
-        Returns
-        -------
-        self
-            The fitted estimator. Its ``positive_class_`` is the class with the witnesses. With more
-            classes or labels that is None, and ``estimators_`` holds a binary model for each of
-            ``classes_``. ``feature_names_in_`` is set if the bags are data frames.
+        $returns_classifier
         """
         return self._check_and_fit(bags, y, sample_weight, self.class_weight)
 
 
+@param.estimator_class
 class GroupedBagClassifier(WeightedBagClassifier):
     """Base of those that also hold bags out as they fit. Their ``_fit`` takes ``groups``."""
 
@@ -255,22 +216,13 @@ class GroupedBagClassifier(WeightedBagClassifier):
     def fit(self, bags: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from labelled bags.
 
-        Parameters
-        ----------
-        bags : sequence of array-like of shape (n_instances, n_features)
-            The training bags, which may differ in size.
-        y : array-like of shape (n_bags,) or (n_bags, n_labels)
-            Class labels, or 0/1 for several labels.
+        $takes_labelled_bags
         sample_weight : array-like of shape (n_bags,), optional
             Multiplies each bag's loss. Bags of weight zero are left out.
         groups : array-like of shape (n_bags,), optional
             Each bag's patient, scaffold or site. When the fit validates its own choices, it holds
             out the bags of a group together.
 
-        Returns
-        -------
-        self
-            The fitted estimator. Its ``positive_class_`` is the class with the witnesses. With more
-            classes or labels that is None, and ``estimators_`` holds a binary model for each.
+        $returns_classifier
         """
         return self._check_and_fit(bags, y, sample_weight, self.class_weight, groups)

@@ -36,9 +36,10 @@ def advising_on_memory(estimator: Any) -> Iterator[None]:
 
 
 @contextmanager
-def blaming_the_scale(X: Array, method: str) -> Iterator[None]:
+def blaming_the_scale(X: Array, estimator: Any) -> Iterator[None]:
     """If the features are badly scaled, warn after a fit, or give that as its error's cause."""
-    if (problem := _scale_problem(X)) is None:
+    method = type(estimator).__name__
+    if estimator._scales_features or (problem := _scale_problem(X)) is None:
         yield
         return
     try:
@@ -53,7 +54,11 @@ def blaming_the_scale(X: Array, method: str) -> Iterator[None]:
 
 def check_training_scores(models: list[Any], bags: Bags, problems: Array, multilabel: bool) -> None:
     """Refuse scores that are not finite, and warn if every training bag is given one class."""
-    for part in _samples(bags, problems):
+    parts = [bags]
+    if len(bags.X) > _FEW_INSTANCES:
+        few = [np.flatnonzero(mask)[:_FEW_BAGS] for mask in (*(problems > 0), problems[0] < 0)]
+        parts.insert(0, bags.take(np.unique(np.concatenate(few))))
+    for part in parts:
         scores = np.array([model._score_bags(part) for model in models])
         if not np.isfinite(scores).all():
             raise ValueError("the fit gave scores that are not finite")
@@ -66,14 +71,6 @@ def check_training_scores(models: list[Any], bags: Bags, problems: Array, multil
             "features and their scale, or try other parameters or another method",
             stacklevel=4,
         )
-
-
-def _samples(bags: Bags, problems: Array) -> Iterator[Bags]:
-    """Yield a few bags of each class, which usually settle the check, and then all the bags."""
-    if len(bags.X) > _FEW_INSTANCES:
-        classes = [*(problems > 0), problems[0] < 0]
-        yield bags.take(np.unique(np.concatenate([np.flatnonzero(c)[:_FEW_BAGS] for c in classes])))
-    yield bags
 
 
 def _only_favours_the_majority(scores: Array, positive: Array) -> bool:

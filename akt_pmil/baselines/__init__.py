@@ -1,4 +1,7 @@
-"""The methods that AKT-MIL and PMIL-CPB are compared with, and two strong simple ones."""
+"""The methods that AKT-MIL and PMIL-CPB are compared with, and two strong simple ones.
+
+The book's page of references has the full citation of each.
+"""
 
 from akt_pmil.baselines._cccl import CCCL
 from akt_pmil.baselines._dkt import DKT

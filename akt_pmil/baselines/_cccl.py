@@ -1,7 +1,7 @@
 """CCCL: boosting over classifiers that propagate the labels of source images."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class _Learner:
 
 @param.estimator_class
 class CCCL(SourcesMixin, WeightedBagClassifier):
-    """Cross-category transfer by label propagation and AdaBoost.
+    """Cross-category transfer by label propagation and AdaBoost (Qi et al., 2011).
 
     This is a reconstruction from the paper's abstract and from memory. An image x is its bag's
     mean, with a constant appended. Source l, with images ``x_n``, labels ``y_n`` and a kernel k,
@@ -73,14 +73,7 @@ class CCCL(SourcesMixin, WeightedBagClassifier):
     errors_ : ndarray of shape (n_kept_rounds,)
         Its weighted training error.
 
-    References
-    ----------
-    Qi, Aggarwal, Rui, Tian, Chang and Huang, "Towards cross-category knowledge propagation for
-    learning visual concepts", CVPR 2011.
-
-    Examples
-    --------
-    >>> bags = [[[0.0], [5.0]], [[4.0], [1.0]], [[0.0], [1.0]], [[-1.0], [0.5]]]
+    $example_bags
     >>> CCCL().fit(bags, [1, 1, 0, 0]).predict([[[0.2], [4.5]], [[0.3]]])
     array([1, 0])
     """
@@ -89,8 +82,6 @@ class CCCL(SourcesMixin, WeightedBagClassifier):
     kernel: Annotated[str, StrOptions({"rbf", "linear"})] = "rbf"
     gamma_scale: param.PositiveFloat = 1.0
     n_rounds: param.PositiveInt = 10
-    class_weight: param.ClassWeight = None
-    positive: Any = None
 
     _stored: ClassVar = ["chosen_", "votes_", "errors_", "_learners_"]
 

@@ -1,6 +1,6 @@
 """DKT: transfer through a non-negative tri-factorisation that all categories share."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -17,7 +17,7 @@ _INNER_UPDATES = 10  # F and S see the images only through two small matrices, s
 
 @param.estimator_class
 class DKT(SourcesMixin, BagClassifier):
-    """Dyadic knowledge transfer.
+    """Dyadic knowledge transfer (Wang et al., 2011).
 
     This is a reconstruction from the paper's abstract and from memory. An image is its bag's mean,
     with features scaled to [0, 1] and then to unit length. The columns of X are the sources'
@@ -56,11 +56,6 @@ class DKT(SourcesMixin, BagClassifier):
     objective_path_ : ndarray of shape (n_rounds,)
         The objective after each round.
 
-    References
-    ----------
-    Wang, Nie, Huang and Ding, "Dyadic transfer learning for cross-domain image classification",
-    ICCV 2011.
-
     Examples
     --------
     >>> bags = [[[3.0, 0.0]], [[4.0, 1.0]], [[0.0, 2.0]], [[1.0, 3.0]]]
@@ -73,7 +68,6 @@ class DKT(SourcesMixin, BagClassifier):
     n_rounds: param.PositiveInt = 20
     n_score_rounds: param.PositiveInt = 200
     random_state: param.Seed = None
-    positive: Any = None
 
     _stored: ClassVar = [
         "components_",

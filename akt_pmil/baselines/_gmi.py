@@ -14,7 +14,7 @@ from akt_pmil.retrieval import ConstrainedBagClassifier
 
 @param.estimator_class
 class GMISVM(ConstrainedBagClassifier):
-    """Generalised multiple-instance SVM, with a bound on the positive fraction of every bag.
+    """Generalised MI-SVM (Duan et al., 2011), with a bound on the positive fraction of every bag.
 
     A labelling ``y^t`` is feasible if a fraction of at least μ of each positive bag, and of at
     most ν of each negative bag, is positive. With d and α on simplices, cutting planes solve ::
@@ -47,11 +47,6 @@ class GMISVM(ConstrainedBagClassifier):
         The working set. The other attributes of :class:`~akt_pmil.MILCPB` are here too.
     objective_ : float
         The value of the problem over the working set.
-
-    References
-    ----------
-    Duan, Li, Tsang and Xu, "Improving web image search by bag-based reranking", IEEE TIP 20(11),
-    2011.
 
     Examples
     --------

@@ -48,16 +48,12 @@ class MeanLogistic(GroupedBagClassifier):
     intercept_ : float
         The bias.
 
-    Examples
-    --------
-    >>> bags = [[[0.0], [5.0]], [[4.0], [1.0]], [[0.0], [1.0]], [[-1.0], [0.5]]]
+    $example_bags
     >>> MeanLogistic().fit(bags, [1, 1, 0, 0]).predict([[[0.2], [4.5]], [[0.3]]])
     array([1, 0])
     """
 
     C: Annotated[float | str, param.AUTO, param.POSITIVE] = "auto"
-    class_weight: param.ClassWeight = None
-    positive: Any = None
 
     _stored: ClassVar = ["C_", "coef_", "intercept_"]
     _scales_features = True
@@ -67,10 +63,7 @@ class MeanLogistic(GroupedBagClassifier):
     def predict_proba(self, bags: Any) -> Array:
         """Give the probability of each class.
 
-        Parameters
-        ----------
-        bags : sequence of array-like of shape (n_instances, n_features)
-            The bags to score.
+        $takes_bags
 
         Returns
         -------

@@ -1,6 +1,6 @@
 """MILEAGE: a bag's score blends its best instance with its global vector."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from scipy.special import expit
@@ -16,7 +16,7 @@ _LIMIT = 1e-3  # λ stays this far from 0 and 1, where the objective can be unbo
 
 @param.estimator_class
 class MILEAGE(WeightedBagClassifier):
-    """Multiple instance learning with global embedding.
+    """Multiple instance learning with global embedding (Zhang et al., 2013).
 
     Each bag has a global vector g. With a constant feature for the bias, its score is
     ``F = λ max_j w·x_j + (1 − λ) w·g``. Over w and each training bag's λ, it minimises ::
@@ -56,14 +56,7 @@ class MILEAGE(WeightedBagClassifier):
         The λ of each training bag.
     $iterations
 
-    References
-    ----------
-    Zhang, He, Si and Lawrence, "MILEAGE: multiple instance learning with global embedding",
-    ICML 2013.
-
-    Examples
-    --------
-    >>> bags = [[[0.0], [5.0]], [[4.0], [1.0]], [[0.0], [1.0]], [[-1.0], [0.5]]]
+    $example_bags
     >>> MILEAGE().fit(bags, [1, 1, 0, 0]).predict([[[0.2], [4.5]], [[0.3]]])
     array([1, 0])
     """
@@ -74,8 +67,6 @@ class MILEAGE(WeightedBagClassifier):
     global_vector: Annotated[str, StrOptions({"mean", "first"})] = "mean"
     tol: param.PositiveFloat = 1e-3
     max_iter: param.PositiveInt = 200
-    class_weight: param.ClassWeight = None
-    positive: Any = None
 
     _stored: ClassVar = ["coef_", "intercept_", "local_weights_", "n_iter_", "objective_path_"]
 

@@ -1,6 +1,6 @@
 """MILES: a sparse linear classifier on a bag's similarities to single instances."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -32,7 +32,7 @@ class PrototypeClassifier(WeightedBagClassifier):
 
 @param.estimator_class
 class MILES(PrototypeClassifier):
-    """Multiple-instance learning via embedded instance selection.
+    """Multiple-instance learning via embedded instance selection (Chen, Bi and Wang, 2006).
 
     Every training instance ``x^k`` is a prototype, and a bag maps to
     ``z_k = max_j exp(−γ ‖x_j − x^k‖²)``. A linear programme, solved exactly, minimises ::
@@ -71,14 +71,7 @@ class MILES(PrototypeClassifier):
     dual_gap_ : float
         A bound on the error of ``objective_``, from the dual programme.
 
-    References
-    ----------
-    Chen, Bi and Wang, "MILES: multiple-instance learning via embedded instance selection",
-    IEEE TPAMI 28(12), 2006.
-
-    Examples
-    --------
-    >>> bags = [[[0.0], [5.0]], [[4.0], [1.0]], [[0.0], [1.0]], [[-1.0], [0.5]]]
+    $example_bags
     >>> MILES().fit(bags, [1, 1, 0, 0]).prototypes_
     array([[5.]])
     """
@@ -87,9 +80,7 @@ class MILES(PrototypeClassifier):
     gamma: param.Gamma = "mean"
     gamma_scale: param.PositiveFloat = 1.0
     n_components: param.Rank = None
-    class_weight: param.ClassWeight = None
     random_state: param.Seed = None
-    positive: Any = None
 
     _stored: ClassVar = [*PrototypeClassifier._stored, "objective_", "dual_gap_"]
 

@@ -1,7 +1,7 @@
 """SIL-SVM, mi-SVM and MI-SVM: a bag scores as its best instance does."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from akt_pmil.solvers import STRIDE, coarse_sample
 
 @param.estimator_class
 class SILSVM(KernelMixin, WeightedBagClassifier):
-    """Single-instance learning: an SVM in which every instance takes its bag's label.
+    """Single-instance learning (Bunescu and Mooney, 2007): each instance takes its bag's label.
 
     With ``f(x) = w·φ(x) + b``, it minimises ::
 
@@ -41,25 +41,17 @@ class SILSVM(KernelMixin, WeightedBagClassifier):
     objective_ : float
         The minimum.
 
-    References
-    ----------
-    Bunescu and Mooney, "Multiple instance learning for sparse positive bags", ICML 2007.
-
-    Examples
-    --------
-    >>> bags = [[[0.0], [5.0]], [[4.0], [6.0]], [[0.0], [1.0]], [[-1.0], [0.5]]]
+    $example_bags
     >>> SILSVM().fit(bags, [1, 1, 0, 0]).predict([[[0.2], [5.5]], [[0.3]]])
     array([1, 0])
     """
 
     C: param.PositiveFloat = 1.0
-    class_weight: param.ClassWeight = None
-    positive: Any = None
 
     _stored: ClassVar = ["_function_", "threshold_", "objective_"]
 
     def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
-        self._solve(self._kernel_matrix(bags.X, 1, by_rows=True), bags, y, self.C * weights)
+        self._solve(self._kernel_matrix(bags.X, by_rows=True), bags, y, self.C * weights)
 
     def _solve(self, kernel_matrix: KernelMatrix, bags: Bags, y: Array, costs: Array) -> Array:
         """Fit, and return the coefficients in ``kernel_matrix``."""
@@ -81,9 +73,6 @@ class SILSVM(KernelMixin, WeightedBagClassifier):
             return None
         part = replace(kernel_matrix, matrix=kernel_matrix.matrix[bags.spread(sample)])
         return self._solve(part, bags.take(sample), y[sample], STRIDE * costs[sample])
-
-    def _score_instances(self, X: Array) -> Array:
-        return self._function_(X)
 
 
 @param.estimator_class
@@ -108,7 +97,7 @@ class _Alternating(SILSVM):
 
 @param.estimator_class
 class InstanceMISVM(_Alternating):
-    """mi-SVM: an SVM that also chooses the labels inside the positive bags.
+    """mi-SVM (Andrews et al., 2002): an SVM that also chooses the labels inside positive bags.
 
     Over ``f(x) = w·φ(x) + b`` and labels that leave each positive bag a +1, it minimises ::
 
@@ -139,14 +128,7 @@ class InstanceMISVM(_Alternating):
         The last objective.
     $iterations
 
-    References
-    ----------
-    Andrews, Tsochantaridis and Hofmann, "Support vector machines for multiple-instance
-    learning", NIPS 2002.
-
-    Examples
-    --------
-    >>> bags = [[[0.0], [5.0]], [[4.0], [6.0]], [[0.0], [1.0]], [[-1.0], [0.5]]]
+    $example_bags
     >>> InstanceMISVM().fit(bags, [1, 1, 0, 0]).instance_labels_[0]
     array([-1.,  1.])
     """
@@ -171,7 +153,7 @@ class InstanceMISVM(_Alternating):
 
 @param.estimator_class
 class BagMISVM(_Alternating):
-    """MI-SVM: an SVM on the margins of whole bags.
+    """MI-SVM (Andrews et al., 2002): an SVM on the margins of whole bags.
 
     With ``f(x) = w·φ(x) + b``, it minimises ::
 
@@ -206,14 +188,7 @@ class BagMISVM(_Alternating):
     n_iter_ : int
         The number of those iterations.
 
-    References
-    ----------
-    Andrews, Tsochantaridis and Hofmann, "Support vector machines for multiple-instance
-    learning", NIPS 2002.
-
-    Examples
-    --------
-    >>> bags = [[[0.0], [5.0]], [[4.0], [1.0]], [[0.0], [1.0]], [[-1.0], [0.5]]]
+    $example_bags
     >>> BagMISVM().fit(bags, [1, 1, 0, 0]).witnesses_
     array([1, 0])
     """
@@ -226,7 +201,7 @@ class BagMISVM(_Alternating):
     def _solve(self, kernel_matrix: KernelMatrix, bags: Bags, y: Array, costs: Array) -> Array:
         order = np.argsort(-y, kind="stable")
         offsets = np.append(0, np.cumsum(np.where(y > 0, 1, bags.sizes)[order]))
-        pooled = PooledSVM(kernel_matrix, bags, y, costs[order], offsets)
+        pooled = PooledSVM(kernel_matrix, bags, y, costs[order], offsets=offsets)
         positive = pooled.bags
         if (coef := self._coarse_start(kernel_matrix, bags, y, costs)) is None:
             scores = pooled.fit(positive.spread(1 / positive.sizes))

@@ -1,7 +1,7 @@
 """MITL: one linear MI-SVM for each category, all drawn towards a common one."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, cast
+from typing import ClassVar, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _MAX_FIRST_STEPS = 100  # CCCP steps of a new task; its witnesses usually repeat
 
 @param.estimator_class
 class MITL(SourcesMixin, WeightedBagClassifier):
-    """Multiple instance transfer learning, as a multi-task MI-SVM.
+    """Multiple instance transfer learning, as a multi-task MI-SVM (Zhang and Si, 2009).
 
     This is a reconstruction: the paper's abstract gives no formulas, so the objective follows the
     description by AKT-MIL's authors. Task t, the target or a source, has the linear classifier
@@ -51,13 +51,7 @@ class MITL(SourcesMixin, WeightedBagClassifier):
         Each source's weights, then its bias.
     $iterations
 
-    References
-    ----------
-    Zhang and Si, "Multiple instance transfer learning", ICDM Workshops 2009.
-
-    Examples
-    --------
-    >>> bags = [[[0.0], [5.0]], [[4.0], [1.0]], [[0.0], [1.0]], [[-1.0], [0.5]]]
+    $example_bags
     >>> sources = {"similar": (bags[1:3], [1, 0])}
     >>> MITL(sources).fit(bags, [1, 1, 0, 0]).predict([[[0.2], [4.5]], [[0.3]]])
     array([1, 0])
@@ -67,8 +61,6 @@ class MITL(SourcesMixin, WeightedBagClassifier):
     rho: param.PositiveFloat = 1.0
     tol: param.PositiveFloat = 1e-3
     max_iter: param.PositiveInt = 200
-    class_weight: param.ClassWeight = None
-    positive: Any = None
 
     _stored: ClassVar = ["coef_", "intercept_", "source_coef_", "n_iter_", "objective_path_"]
 

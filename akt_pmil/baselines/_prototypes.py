@@ -1,6 +1,6 @@
 """IS-MIL and MM-MIL: bags embedded on one chosen instance of each bag."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.optimize import minimize
@@ -32,7 +32,7 @@ def _select(bags: Bags, y: Array, gamma: float, n_neighbors: int) -> Array:
 
 @param.estimator_class
 class ISMIL(PrototypeClassifier):
-    """IS-MIL, or MILIS: an SVM on a bag's similarities to one prototype from each bag.
+    """IS-MIL, or MILIS (Fu and Robles-Kelly, 2009): an SVM on one prototype from each bag.
 
     The first prototypes are the instance of least negative density in each positive bag, and of
     most in each negative bag. A bag maps to ``z_k = max_j exp(−γ ‖x_j − prototype_k‖²)``. Over w,
@@ -69,13 +69,7 @@ class ISMIL(PrototypeClassifier):
     objective_path_ : ndarray of shape (n_fits,)
         The objective after each fit.
 
-    References
-    ----------
-    Fu and Robles-Kelly, "An instance selection approach to multiple instance learning", CVPR 2009.
-
-    Examples
-    --------
-    >>> bags = [[[0.0], [5.0]], [[4.0], [1.0]], [[0.0], [1.0]], [[-1.0], [0.5]]]
+    $example_bags
     >>> ISMIL().fit(bags, [1, 1, 0, 0]).prototypes_[:2]
     array([[5.],
            [4.]])
@@ -86,8 +80,6 @@ class ISMIL(PrototypeClassifier):
     gamma_scale: param.PositiveFloat = 1.0
     n_neighbors: param.PositiveInt = 10
     n_rounds: param.PositiveInt = 5
-    class_weight: param.ClassWeight = None
-    positive: Any = None
 
     _stored: ClassVar = [*PrototypeClassifier._stored, "objective_path_"]
 
@@ -131,7 +123,7 @@ class ISMIL(PrototypeClassifier):
 
 @param.estimator_class
 class MMMIL(WeightedBagClassifier):
-    """MM-MIL: a mixture of logistic classifiers, for a concept with several clusters.
+    """MM-MIL (Wang, Si and Zhang, 2012): a logistic mixture, for a concept with several clusters.
 
     This is a reconstruction from the paper's abstract and from memory. Each positive bag gives its
     instance of least negative density as a prototype, and z holds a bag's similarities to them, as
@@ -180,14 +172,7 @@ class MMMIL(WeightedBagClassifier):
     n_iter_ : int
         The number of iterations from the start that found it.
 
-    References
-    ----------
-    Wang, Si and Zhang, "A discriminative data-dependent mixture-model approach for multiple
-    instance learning in image classification", ECCV 2012.
-
-    Examples
-    --------
-    >>> bags = [[[0.0], [5.0]], [[4.0], [1.0]], [[0.0], [1.0]], [[-1.0], [0.5]]]
+    $example_bags
     >>> MMMIL(random_state=0).fit(bags, [1, 1, 0, 0]).predict([[[0.2], [4.5]], [[0.3]]])
     array([1, 0])
     """
@@ -200,9 +185,7 @@ class MMMIL(WeightedBagClassifier):
     n_init: param.PositiveInt = 1
     tol: param.PositiveFloat = 1e-4
     max_iter: param.PositiveInt = 1000
-    class_weight: param.ClassWeight = None
     random_state: param.Seed = None
-    positive: Any = None
 
     _stored: ClassVar = ["prototypes_", "coef_", "intercept_", "gamma_", "objective_", "n_iter_"]
 

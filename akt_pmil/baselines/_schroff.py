@@ -13,7 +13,7 @@ from akt_pmil._base import BagClassifier, balanced_cut
 from akt_pmil._sklearn import Interval
 from akt_pmil._system import check_matrix_fits
 from akt_pmil.bags import Array, Bags
-from akt_pmil.kernels import MAX_WHOLE_KERNEL, KernelMatrix, KernelRows, rbf, resolve_gamma
+from akt_pmil.kernels import MAX_WHOLE_KERNEL, InstanceFunction, KernelRows, rbf, resolve_gamma
 from akt_pmil.solvers import solve_smo
 
 _GRIDS = ("gamma_scales", "Cs", "cost_ratios")
@@ -23,7 +23,7 @@ _TOL = 1e-2  # of the relative duality gap, in cross-validation
 
 @param.estimator_class
 class SchroffRanker(BagClassifier):
-    """The visual re-ranker of Schroff, Criminisi and Zisserman.
+    """The visual re-ranker of Schroff, Criminisi and Zisserman (2011).
 
     This is a reconstruction from the authors' slides and from memory. Every instance takes its
     bag's label, as search results take their query's, and an RBF SVM minimises ::
@@ -65,11 +65,6 @@ class SchroffRanker(BagClassifier):
     threshold_ : float
         The cut with the best balanced accuracy on the training bags.
 
-    References
-    ----------
-    Schroff, Criminisi and Zisserman, "Harvesting image databases from the web", IEEE TPAMI 33(4),
-    2011.
-
     Examples
     --------
     >>> images = [[[4.0]], [[5.0]], [[6.0]], [[0.0]], [[1.0]], [[-1.0]]]
@@ -82,7 +77,6 @@ class SchroffRanker(BagClassifier):
     gamma_scales: Annotated[Any, "array-like"] = (0.25, 1, 4)
     cv: Annotated[int, Interval(Integral, 2, None, closed="left")] = 10
     random_state: param.Seed = None
-    positive: Any = None
 
     _stored: ClassVar = [
         "_function_",
@@ -118,12 +112,13 @@ class SchroffRanker(BagClassifier):
             float(grid[index]) for grid, index in zip(grids, best, strict=True)
         )
 
-        kernel_matrix = KernelMatrix(rbf(X, X, gammas[best[0]]), False, X, float(gammas[best[0]]))
+        gamma = float(gammas[best[0]])
         chosen_costs = self.C_ * np.where(signs > 0, self.cost_ratio_, 1)
-        result = solve_smo(kernel_matrix.matrix, signs, chosen_costs)
+        result = solve_smo(rbf(X, X, gamma), signs, chosen_costs)
         self.dual_coef_ = result.coef
         self.threshold_ = balanced_cut(bags.max(result.scores), y, weights)
-        self._function_ = kernel_matrix.function(result.coef, result.intercept - self.threshold_)
+        function = InstanceFunction(result.coef, result.intercept - self.threshold_, X, gamma)
+        self._function_ = function.on_support()
 
     def _folds(self, bags: Bags, y: Array) -> list[Array]:
         """Return a mask of the held-out instances for each fold."""

@@ -10,10 +10,10 @@ from akt_pmil._base import WeightedBagClassifier
 from akt_pmil._system import check_matrix_fits
 from akt_pmil.bags import Array, Bags, check_bags
 from akt_pmil.kernels import (
+    BIAS_FEATURE,
     LEAST_SET_KERNEL,
     InstanceFunction,
     KernelChoice,
-    KernelMatrix,
     check_kernel,
     feature_sums,
     low_rank_norms,
@@ -26,13 +26,10 @@ from akt_pmil.kernels import (
 )
 from akt_pmil.solvers import HingeProblem, solve_hinge, solve_smo
 
-# In low rank the bias is the weight of a constant feature, so large that its penalty is negligible.
-_CONSTANT = 100.0
-
 
 @param.estimator_class
 class SetKernelSVM(WeightedBagClassifier):
-    """An SVM on the normalised set kernel, which compares all pairs of two bags' instances.
+    """An SVM on the normalised set kernel (Gärtner et al., 2002), over all pairs of instances.
 
     The kernel is ``S(A, B) / √(S(A, A) S(B, B))``, with ::
 
@@ -67,13 +64,7 @@ class SetKernelSVM(WeightedBagClassifier):
     intercept_ : float
         The bias.
 
-    References
-    ----------
-    Gärtner, Flach, Kowalczyk and Smola, "Multi-instance kernels", ICML 2002.
-
-    Examples
-    --------
-    >>> bags = [[[0.0], [5.0]], [[4.0], [1.0]], [[0.0], [1.0]], [[-1.0], [0.5]]]
+    $example_bags
     >>> SetKernelSVM().fit(bags, [1, 1, 0, 0]).predict([[[0.2], [4.5]], [[0.3]]])
     array([1, 0])
     """
@@ -82,10 +73,8 @@ class SetKernelSVM(WeightedBagClassifier):
     kernel: KernelChoice = "rbf"
     gamma: param.Gamma = "mean"
     gamma_scale: param.PositiveFloat = 1.0
-    class_weight: param.ClassWeight = None
     n_components: param.SetRank = "auto"
     random_state: param.Seed = 0
-    positive: Any = None
 
     _keeps_float32 = True
     _feature_map_: Any = field(default=None, init=False)  # only the low-rank form has these two
@@ -117,8 +106,8 @@ class SetKernelSVM(WeightedBagClassifier):
         result = solve_smo(gram, y, self.C * weights)
         self.dual_coef_, self.intercept_ = result.coef, result.intercept
         instance_coef = bags.spread(result.coef / norms)
-        matrix = KernelMatrix(gram, False, bags.X, gamma, kernel=self.kernel)
-        self._function_ = matrix.function(instance_coef, 0.0)
+        function = InstanceFunction(instance_coef, 0.0, bags.X, gamma, self.kernel)
+        self._function_ = function.on_support()
 
     def _fit_low_rank(self, bags: Bags, y: Array, weights: Array, rank: int) -> None:
         sample = sample_instances(bags.X, rank, self.random_state)
@@ -129,10 +118,10 @@ class SetKernelSVM(WeightedBagClassifier):
         Z = feature_sums(bags, self._feature_map_)
         Z /= low_rank_norms(Z, bags, self.kernel)[:, None]
         mean = Z.mean(axis=0)
-        Z = np.column_stack([Z - mean, np.full(len(Z), _CONSTANT)])
+        Z = np.column_stack([Z - mean, np.full(len(Z), BIAS_FEATURE)])
         result = solve_hinge(HingeProblem(Z, y, self.C * weights))
         self.dual_coef_ = y * result.dual
-        self.intercept_ = float(_CONSTANT * result.coef[-1] - mean @ result.coef[:-1])
+        self.intercept_ = float(BIAS_FEATURE * result.coef[-1] - mean @ result.coef[:-1])
         self._coef_ = result.coef[:-1]
         self._function_ = replace(self._feature_map_, weights=projection @ self._coef_)
 

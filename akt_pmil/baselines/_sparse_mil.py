@@ -1,7 +1,7 @@
 """sMIL and WsMIL: one constraint on the mean score of each positive bag."""
 
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from akt_pmil.kernels import KernelMixin
 
 @param.estimator_class
 class SparseMIL(KernelMixin, WeightedBagClassifier):
-    """sMIL: an SVM for positive bags that may hold few positive instances.
+    """sMIL (Bunescu and Mooney, 2007): an SVM for bags that may hold few positive instances.
 
     With ``f(x) = w·φ(x) + b``, n₋ instances in the negative bags and N₊ positive bags, it
     minimises ::
@@ -45,13 +45,7 @@ class SparseMIL(KernelMixin, WeightedBagClassifier):
     objective_ : float
         The minimum.
 
-    References
-    ----------
-    Bunescu and Mooney, "Multiple instance learning for sparse positive bags", ICML 2007.
-
-    Examples
-    --------
-    >>> bags = [[[0.0], [5.0]], [[4.0], [1.0]], [[0.0], [1.0]], [[-1.0], [0.5]]]
+    $example_bags
     >>> SparseMIL().fit(bags, [1, 1, 0, 0]).predict([[[0.2], [4.5]], [[0.3]]])
     array([1, 0])
     """
@@ -59,9 +53,8 @@ class SparseMIL(KernelMixin, WeightedBagClassifier):
     C: param.PositiveFloat = 100.0
     positive_share: Annotated[float | None, param.FRACTION, None] = None
     pooling: Annotated[str, StrOptions({"max", "mean"})] = "max"
-    positive: Any = None
 
-    class_weight = None
+    class_weight: ClassVar[None] = None  # type: ignore[misc]
     _stored: ClassVar = ["_function_", "threshold_", "objective_"]
 
     def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
@@ -79,16 +72,13 @@ class SparseMIL(KernelMixin, WeightedBagClassifier):
     def _solve(self, pooled: PooledSVM) -> None:
         pooled.fit(pooled.bags.spread(1 / pooled.bags.sizes))
 
-    def _score_instances(self, X: Array) -> Array:
-        return self._function_(X)
-
     def _score_bags(self, bags: Bags) -> Array:
         return (bags.max if self.pooling == "max" else bags.mean)(self._function_(bags.X))
 
 
 @param.estimator_class
 class WeightedSparseMIL(SparseMIL):
-    """WsMIL: sMIL that shifts each positive bag's weight to its best instances.
+    """WsMIL (Vijayanarasimhan and Grauman, 2008): sMIL that favours each bag's best instances.
 
     This is a reconstruction: the original's update of the weights was recalled, not read. The mean
     in :class:`SparseMIL` becomes ``Σ_j ω_ij f(x_ij)``, with ω uniform at first. After each fit, ::
@@ -125,14 +115,7 @@ class WeightedSparseMIL(SparseMIL):
     n_iter_ : int
         The number of fits.
 
-    References
-    ----------
-    Vijayanarasimhan and Grauman, "Keywords to visual categories: multiple-instance learning for
-    weakly supervised object categorization", CVPR 2008.
-
-    Examples
-    --------
-    >>> bags = [[[0.0], [5.0]], [[4.0], [1.0]], [[0.0], [1.0]], [[-1.0], [0.5]]]
+    $example_bags
     >>> WeightedSparseMIL().fit(bags, [1, 1, 0, 0]).instance_weights_[0].round(2)
     array([0., 1.])
     """

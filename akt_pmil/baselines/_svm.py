@@ -1,38 +1,31 @@
 """The SVMs inside the instance-level baselines, on a kernel matrix or on a factor of one."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from akt_pmil.bags import Array, Bags
-from akt_pmil.kernels import InstanceFunction, KernelMatrix
+from akt_pmil.kernels import BIAS_FEATURE, InstanceFunction, KernelMatrix
 from akt_pmil.solvers import HingeProblem, HingeResult, refine_hinge, solve_hinge, solve_smo
 
-# On a factor, the bias b is the weight of a constant feature. This constant makes its penalty
-# b²/20,000, so that both forms solve all but the same problem.
-_CONSTANT = 100.0
 LARGE = 20_000  # rows of a factor, above which it pays to start from a sample
 
 
+@dataclass(eq=False)
 class InstanceSVM:
     """An SVM on every instance. Each fit starts from the last, and ``kernel`` may be changed."""
 
-    def __init__(
-        self,
-        kernel: KernelMatrix,
-        costs: Array,
-        offsets: Array | None = None,
-        margins: Array | None = None,
-    ) -> None:
-        self.kernel, self.costs, self.offsets, self.margins = kernel, costs, offsets, margins
-        self.coef = np.zeros(kernel.matrix.shape[1])
-        self.intercept = self.objective = 0.0
-        self.tol = 1e-5  # of the relative duality gap, on a kernel matrix
+    kernel: KernelMatrix
+    costs: Array
+    offsets: Array | None = None
+    margins: Array | None = None
+    tol: float = 1e-5  # of the relative duality gap, on a kernel matrix
+
+    def __post_init__(self) -> None:
+        self.coef = np.zeros(self.kernel.matrix.shape[1])
         self._last: HingeResult | None = None
-        if kernel.factored:
-            kernel.matrix[:, -1] = _CONSTANT
 
     def start_from(self, coef: Array) -> None:
         """Make the next fit on a factor start from the weights of another."""
@@ -49,6 +42,7 @@ class InstanceSVM:
                 problem = HingeProblem(matrix, signs, self.costs, self.offsets, self.margins)
                 self._last = solve_hinge(problem, self._last)
             self.coef, self.objective = self._last.coef, self._last.objective
+            self.intercept = float(BIAS_FEATURE * self.coef[-1])
             return matrix @ self.coef
         rows: dict[str, Any] = {"offsets": self.offsets, "margins": self.margins}
         result = solve_smo(matrix, signs, self.costs, **rows, start=self.coef, tol=self.tol)
@@ -56,7 +50,7 @@ class InstanceSVM:
         return result.scores
 
     def function(self) -> InstanceFunction:
-        return _function(self.kernel, self.coef, self.intercept)
+        return self.kernel.function(self.coef, self.intercept)
 
 
 class PooledSVM:
@@ -66,14 +60,9 @@ class PooledSVM:
     """
 
     def __init__(
-        self,
-        kernel: KernelMatrix,
-        bags: Bags,
-        y: Array,
-        costs: Array,
-        offsets: Array | None = None,
-        margins: Array | None = None,
+        self, kernel: KernelMatrix, bags: Bags, y: Array, costs: Array, **loss: Any
     ) -> None:
+        """``loss`` holds the rows' offsets or margins, as in :class:`InstanceSVM`."""
         self.kernel = kernel
         self.positive = np.flatnonzero(bags.spread(y > 0))
         self.negative = np.flatnonzero(bags.spread(y < 0))
@@ -81,11 +70,8 @@ class PooledSVM:
         # The rows of the positive bags are placeholders until a fit fills them in.
         rows = np.concatenate([self.positive[self.bags.offsets[:-1]], self.negative])
         matrix = kernel.matrix[rows] if kernel.factored else kernel.matrix[np.ix_(rows, rows)]
-        self.svm = InstanceSVM(replace(kernel, matrix=matrix), costs, offsets, margins)
-        if kernel.factored:
-            kernel.matrix[:, -1] = _CONSTANT
+        self.svm = InstanceSVM(replace(kernel, matrix=matrix), costs, **loss)
         self.signs = bags.spread(y)[rows]
-        self.coef = np.zeros(kernel.matrix.shape[1])
 
     def fit(self, instance_weights: Array) -> Array:
         """Pool each positive bag with these weights, fit, and return its instances' scores."""
@@ -108,7 +94,7 @@ class PooledSVM:
         return scores[0, self.positive] + self.svm.intercept
 
     def function(self) -> InstanceFunction:
-        return _function(self.kernel, self.coef, self.svm.intercept)
+        return self.kernel.function(self.coef, self.svm.intercept)
 
 
 def _weighted_sums(matrix: Array, rows: Array, weights: Array, offsets: Array) -> Array:
@@ -116,9 +102,3 @@ def _weighted_sums(matrix: Array, rows: Array, weights: Array, offsets: Array) -
     used = np.flatnonzero(weights)
     runs = weights[used], rows[used], np.searchsorted(used, offsets)
     return sparse.csr_array(runs, shape=(len(offsets) - 1, len(matrix))) @ matrix
-
-
-def _function(kernel: KernelMatrix, coef: Array, intercept: float) -> InstanceFunction:
-    if kernel.factored:
-        return kernel.primal_function(np.append(coef[:-1], _CONSTANT * coef[-1]))
-    return kernel.function(coef, intercept)

@@ -1,10 +1,13 @@
 """Kernels, their low-rank forms and fitted instance scorers. Internal."""
 
-from akt_pmil.kernels._chosen import Kernel, KernelChoice, check_kernel
 from akt_pmil.kernels._matrix import (
+    BIAS_FEATURE,
     InstanceFunction,
+    Kernel,
+    KernelChoice,
     KernelMatrix,
     KernelMixin,
+    check_kernel,
     nystroem,
     nystroem_projection,
     resolve_gamma,

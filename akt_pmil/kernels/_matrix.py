@@ -1,19 +1,83 @@
-"""A kernel on the training instances, exact or low-rank, and the functions fitted on it."""
+"""The user's kernel on the training instances, exact or low-rank, and the functions fitted on it.
 
+A kernel is a function ``f(X, Z)``, or a name from scikit-learn.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from sklearn.metrics.pairwise import kernel_metrics, pairwise_kernels
 from sklearn.utils import check_random_state
 
 from akt_pmil import _parameters as param
+from akt_pmil._sklearn import StrOptions
 from akt_pmil._system import check_fits, check_matrix_fits
 from akt_pmil.bags import Array, slices
-from akt_pmil.kernels._chosen import Kernel, KernelChoice, check_kernel, kernel_values
-from akt_pmil.kernels._rbf import MAX_WHOLE_KERNEL, KernelRows, mean_squared_distance, rbf_times
+from akt_pmil.kernels._rbf import (
+    MAX_WHOLE_KERNEL,
+    KernelRows,
+    mean_squared_distance,
+    rbf,
+    rbf_times,
+)
 
+Kernel = str | Callable[[Array, Array], Array]
+KernelChoice = Annotated[Kernel, StrOptions(set(kernel_metrics())), callable]
+
+# On a factor, an SVM's bias b is the weight of a constant feature. This constant makes its penalty
+# b²/20,000, so that the problem is all but that with a free bias.
+BIAS_FEATURE = 100.0
 _BLOCK = 512  # instances that are scored at a time
 _MANY_FEATURES = 100  # with fewer, the kernel matrix is a small part of the time of one SVM
+_SAMPLE = 200  # instances on which a kernel is checked
+_TOL = 1e-4  # of the greatest value or eigenvalue; it allows for a kernel in single precision
+_FORM = "kernel(X, Z) must return a matrix with a row for each row of X and a column for each of Z"
+
+
+def kernel_values(kernel: Kernel, X: Array, Z: Array, gamma: float) -> Array:
+    """Return a new matrix of the kernel's values. A name gets ``gamma`` if it takes one."""
+    if kernel == "rbf":
+        return rbf(X, Z, gamma)
+    if not len(X) or not len(Z):
+        return np.zeros((len(X), len(Z)))
+    if isinstance(kernel, str):
+        # Copies, since the chi-squared kernels refuse read-only arrays.
+        return pairwise_kernels(
+            X.astype(float), Z.astype(float), kernel, filter_params=True, gamma=gamma
+        )
+    try:
+        values = np.array(kernel(X.copy(), Z.copy()), dtype=float, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{_FORM}, but it failed: {error}") from error
+    if values.shape != (len(X), len(Z)):
+        raise ValueError(f"{_FORM}: expected the shape {len(X), len(Z)}, but got {values.shape}")
+    if not np.isfinite(values).all():
+        raise ValueError("kernel(X, Z) returned NaN or infinity")
+    return values
+
+
+def check_kernel(kernel: Kernel, X: Array, gamma: float) -> None:
+    """Refuse what is no kernel on a sample of the instances: the solvers assume convexity."""
+    if kernel in ("rbf", "linear"):
+        return
+    sample = X[:: 1 + len(X) // _SAMPLE]
+    gram = kernel_values(kernel, sample, sample, gamma)
+    close = _TOL * np.abs(gram).max()
+    if np.abs(gram - gram.T).max() > close:
+        raise ValueError("the kernel is not symmetric: kernel(X, X) must equal its transpose")
+    if np.abs(kernel_values(kernel, sample[-1:], sample, gamma) - gram[-1]).max() > close:
+        raise ValueError(
+            "the kernel's value for two instances changes with the other rows of X: compute any "
+            "bandwidth or scaling outside the function"
+        )
+    least, greatest = np.linalg.eigvalsh(gram)[[0, -1]]
+    if greatest <= 0 or least < -_TOL * greatest:
+        raise ValueError(
+            f"the kernel is not positive semi-definite: its eigenvalues run from {least:.3g} to "
+            f"{greatest:.3g}. It must be a similarity such as 'laplacian', not a distance"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +101,18 @@ class InstanceFunction:
             scores[rows] = values @ self.weights + self.intercept
         return scores
 
+    def on_support(self) -> "InstanceFunction":
+        """Drop the centers of weight zero."""
+        assert self.centers is not None
+        support = np.flatnonzero(self.weights)
+        return replace(self, weights=self.weights[support], centers=self.centers[support])
+
 
 @dataclass(frozen=True, eq=False)
 class KernelMatrix:
-    """Training instances under a kernel K.
+    """The training instances' kernel matrix K or, if ``factored``, a Z with ``Z Z' = K``.
 
-    ``matrix`` is K itself or, if ``factored``, a Z with ``Z Z' = K + 1``: its last column is
-    the constant 1, which absorbs the bias.
+    Z has one more column, a constant, which absorbs the bias.
     """
 
     matrix: Any  # an array, or KernelRows
@@ -53,20 +122,12 @@ class KernelMatrix:
     projection: Array | None = None
     kernel: Kernel = "rbf"
 
-    def function(self, dual_coef: Array, intercept: float) -> InstanceFunction:
-        """Return ``Σ_i dual_coef_i k(x, x_i) + intercept``."""
+    def function(self, coef: Array, intercept: float) -> InstanceFunction:
+        """Return the function that gives ``matrix @ coef + intercept``, without Z's constant."""
         if self.factored:
-            return replace(self.primal_function(dual_coef @ self.matrix), intercept=intercept)
-        assert self.centers is not None
-        support = np.flatnonzero(dual_coef)
-        return InstanceFunction(
-            dual_coef[support], intercept, self.centers[support], self.gamma, self.kernel
-        )
-
-    def primal_function(self, coef: Array) -> InstanceFunction:
-        """Return the function whose values on the training instances are ``Z @ coef``."""
-        weights = coef[:-1] if self.projection is None else self.projection @ coef[:-1]
-        return InstanceFunction(weights, float(coef[-1]), self.centers, self.gamma, self.kernel)
+            coef = coef[:-1] if self.projection is None else self.projection @ coef[:-1]
+        function = InstanceFunction(coef, intercept, self.centers, self.gamma, self.kernel)
+        return function if self.factored else function.on_support()
 
 
 def resolve_gamma(gamma: float | str, X: Array, scale: float = 1.0) -> float:
@@ -97,7 +158,7 @@ def nystroem_projection(among_landmarks: Array, tol: float = 1e-10) -> Array:
 
 @param.estimator_class
 class KernelMixin:
-    """The kernel parameters that instance-level estimators share."""
+    """The kernel parameters that instance-level estimators share. They fit ``_function_``."""
 
     kernel: KernelChoice = "rbf"
     gamma: param.Gamma = "mean"
@@ -105,14 +166,19 @@ class KernelMixin:
     n_components: param.Rank = None
     random_state: param.Seed = None
 
-    def _kernel_matrix(self, X: Array, n_copies: float, by_rows: bool = False) -> KernelMatrix:
+    _constant: ClassVar = BIAS_FEATURE  # the last column of a factor
+
+    def _score_instances(self, X: Array) -> Array:
+        return self._function_(X)  # type: ignore[attr-defined]
+
+    def _kernel_matrix(self, X: Array, n_copies: float = 1, by_rows: bool = False) -> KernelMatrix:
         """Build the kernel matrix or its factor, if ``n_copies`` of it fit in memory.
 
         With ``by_rows``, a large Gaussian kernel of many features comes as :class:`KernelRows`.
         """
         n_rows = len(X)
         if self.kernel == "linear":
-            return KernelMatrix(np.column_stack([X, np.ones(n_rows)]), factored=True)
+            return KernelMatrix(np.column_stack([X, np.full(n_rows, self._constant)]), True)
         gamma = resolve_gamma(self.gamma, X, self.gamma_scale)
         check_kernel(self.kernel, X, gamma)
         if self.n_components is None:
@@ -128,5 +194,5 @@ class KernelMixin:
         landmarks, projection = nystroem(X, rank, gamma, self.random_state, self.kernel)
         padded = np.pad(projection, [(0, 0), (0, 1)])
         factor = InstanceFunction(padded, 0.0, landmarks, gamma, self.kernel)(X)
-        factor[:, -1] = 1
+        factor[:, -1] = self._constant
         return KernelMatrix(factor, True, landmarks, gamma, projection, self.kernel)

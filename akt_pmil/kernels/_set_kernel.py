@@ -12,8 +12,7 @@ from sklearn.utils import check_random_state
 
 from akt_pmil._system import check_fits, compiled
 from akt_pmil.bags import Array, Bags, slices
-from akt_pmil.kernels._chosen import Kernel, kernel_values
-from akt_pmil.kernels._matrix import InstanceFunction
+from akt_pmil.kernels._matrix import InstanceFunction, Kernel, kernel_values
 from akt_pmil.kernels._rbf import rbf
 
 LEAST_SET_KERNEL = 1e-100  # for S(B, B), which is zero if a linear kernel meets a bag of zeros

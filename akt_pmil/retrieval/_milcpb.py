@@ -39,9 +39,8 @@ class ConstrainedBagClassifier(KernelMixin, WeightedBagClassifier):
     max_iter: param.PositiveInt = 100
     n_restarts: param.NonNegativeInt = 0
     solver: param.FastOrCVXPY = "fast"
-    class_weight: param.ClassWeight = None
-    positive: Any = None
 
+    _constant: ClassVar = 1.0  # Eq. 3 adds it to the kernel
     _stored: ClassVar = [
         "_function_",
         "n_iter_",
@@ -88,7 +87,8 @@ class ConstrainedBagClassifier(KernelMixin, WeightedBagClassifier):
         self.n_iter_ = len(result.objective_path)
         # Eq. 6: the constant in k + 1 becomes the intercept.
         signed = master.alpha * self.instance_labels_
-        self._function_ = kernel.function(signed, float(signed.sum()))
+        coef = signed @ kernel.matrix if kernel.factored else signed
+        self._function_ = kernel.function(coef, float(signed.sum()))
         # With many instances relabelled as negative, f can be below zero on every bag. If all the
         # bags lie on one side, move the threshold so that `predict` is of use.
         self.threshold_ = 0.0
@@ -97,9 +97,6 @@ class ConstrainedBagClassifier(KernelMixin, WeightedBagClassifier):
             self.threshold_ = balanced_cut(scores, y, weights)
         if not result.converged:
             warn_not_converged(type(self).__name__, self.max_iter)
-
-    def _score_instances(self, X: Array) -> Array:
-        return self._function_(X)
 
     def _score_bags(self, bags: Bags) -> Array:
         """Average each bag's top scores, as many as Eq. 1 requires to be positive."""

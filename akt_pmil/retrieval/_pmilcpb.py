@@ -1,7 +1,6 @@
 """Progressive MIL-CPB."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field
 from itertools import chain, repeat
@@ -109,10 +108,6 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
     solver: param.FastOrCVXPY = "fast"
     random_state: param.Seed = None
 
-    _shared: ClassVar = (
-        *("sigma", "C", "kernel", "gamma", "gamma_scale"),
-        *("tol", "max_iter", "n_restarts", "solver", "random_state"),
-    )
     _stored: ClassVar = [
         "stages_",
         "stage_n_bags_",
@@ -123,7 +118,7 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
     ]
 
     def fit(self, X: Any, tagged: Any, rank_score: Any = None) -> Self:
-        """Learn from tagged and untagged images.
+        """Learn from tagged and untagged images, and return the estimator.
 
         Parameters
         ----------
@@ -134,11 +129,6 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
         rank_score : array-like of shape (n_images,), optional
             The initial ranking, such as :func:`tag_rank_score`; higher ranks first, and ties
             keep their order. Only the tagged rows are read. By default the order is random.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         check_parameters(self)
         table, X = X, check_instances(X)
@@ -151,7 +141,8 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
         untagged = rng.permutation(np.flatnonzero(problems[0] < 0))
         queue = _initial_order(problems[0] > 0, rank_score, rng)
 
-        params = {name: getattr(self, name) for name in self._shared}
+        shared = vars(self).keys() & MILCPB().get_params()
+        params = {name: getattr(self, name) for name in shared}
         stages: list[MILCPB] = []
         stage_n_bags, n_taken = [], 0
         for n_bags in self._schedule():
@@ -178,7 +169,7 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
         return self
 
     def decision_function(self, X: Any) -> Array:
-        """Score images with the last stage's classifier.
+        """Score images with the last stage's classifier, less its ``threshold_``, usually 0.
 
         Parameters
         ----------
@@ -188,34 +179,24 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_images,)
-            Greater scores are more relevant.
+            Greater scores are more relevant, and those above zero predict the tag.
         """
         check_is_fitted(self)
         check_feature_names(self, [X])
-        return self.stages_[-1].score_instances(check_instances(X))
+        last = self.stages_[-1]
+        return last.score_instances(check_instances(X)) - last.threshold_
 
     score_instances = decision_function
 
     def predict(self, X: Any) -> Array:
-        """Say whether each image is relevant.
+        """Say whether each image is relevant, in values of the kind that ``tagged`` held.
 
         Parameters
         ----------
         X : array-like of shape (n_images, n_features)
             The images.
-
-        Returns
-        -------
-        ndarray of shape (n_images,)
-            Values of the kind that ``tagged`` held.
         """
         relevant = self.decision_function(X) > 0
-        if self.stages_[-1].threshold_:  # MILCPB moves it only if its bags fall on one side of 0.
-            warnings.warn(
-                "PMILCPB gives all its training bags the same class, so its predictions mean "
-                "little: rank by decision_function, or raise sigma or C",
-                stacklevel=2,
-            )
         return self.classes_[relevant.astype(int)]
 
     def _select(self, scores: Array, X: Array, n: int) -> Array:

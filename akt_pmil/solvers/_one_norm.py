@@ -49,7 +49,9 @@ def solve_one_norm_svm(
     solution[np.abs(solution) < 1e-11] = 0
     coef = solution[:-1]
     objective = np.abs(coef).sum() + costs @ np.maximum(1 - basis @ solution[support], 0)
-    duals = _make_feasible(duals, Z, signs, costs)
+    # Shrink the duals until they meet every constraint, so that their sum is a lower bound.
+    duals = balance(np.clip(duals, 0, costs), signs)
+    duals /= max(1, np.abs((signs * duals) @ Z).max())
     gap = objective - duals.sum()
     if gap > tol * objective:
         warn_about_gap("The 1-norm SVM", gap / objective, tol)
@@ -127,12 +129,6 @@ def _simplex(
 def _columns(Z: Array, signs: Array, which: Array) -> Array:
     """Return signed columns of Z; the one after the last is the intercept's."""
     return signs[:, None] * np.where(which < Z.shape[1], Z.take(which, 1, mode="clip"), 1.0)
-
-
-def _make_feasible(duals: Array, Z: Array, signs: Array, costs: Array) -> Array:
-    """Shrink the duals until they meet every constraint, so that their sum is a lower bound."""
-    duals = balance(np.clip(duals, 0, costs), signs)
-    return duals / max(1, np.abs((signs * duals) @ Z).max())
 
 
 @compiled(fastmath={"reassoc", "contract"})

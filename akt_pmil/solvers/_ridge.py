@@ -38,7 +38,7 @@ def solve_ridge_path(
     to_coef = sqrt_weights[:, None] * basis
     # Each column should sum to zero. Remove its rounding error, which 1 / penalty would magnify.
     to_coef -= np.outer(fractions, to_coef.sum(axis=0))
-    return _path(spectrum, basis, to_coef, mean, y, weights, penalties, groups)
+    return _path((spectrum, basis, to_coef, mean), y, weights, penalties, groups)
 
 
 def solve_factored_ridge_path(
@@ -54,7 +54,7 @@ def solve_factored_ridge_path(
     else:
         spectrum, axes = _positive_part(centred.T @ centred, trace)
         basis, to_coef = centred @ axes / np.sqrt(spectrum), axes * np.sqrt(spectrum)
-    return _path(spectrum, basis, to_coef, mean, y, weights, penalties, groups)
+    return _path((spectrum, basis, to_coef, mean), y, weights, penalties, groups)
 
 
 def _positive_part(matrix: Array, trace: float) -> tuple[Array, Array]:
@@ -65,20 +65,14 @@ def _positive_part(matrix: Array, trace: float) -> tuple[Array, Array]:
 
 
 def _path(
-    spectrum: Array,
-    basis: Array,
-    to_coef: Array,
-    mean: Array,
-    y: Array,
-    weights: Array,
-    penalties: Array,
-    groups: Array | None,
+    kernel: tuple[Array, ...], y: Array, weights: Array, penalties: Array, groups: Array | None
 ) -> RidgePath:
     """Solve in the eigenbasis of the weighted, centred kernel.
 
     ``basis`` is (n_rows, rank), and ``to_coef`` turns a solution in that basis into coefficients.
     ``mean`` is the weighted mean row of K or Z.
     """
+    spectrum, basis, to_coef, mean = kernel
     Y, sqrt_weights = y.reshape(len(y), -1), np.sqrt(weights)[:, None]
     y_mean = weights @ Y / weights.sum()
     targets = sqrt_weights * (Y - y_mean)

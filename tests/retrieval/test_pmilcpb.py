@@ -86,10 +86,15 @@ def test_the_last_stage_scores_and_the_seed_draws_the_negatives(data):
     assert len({*first.negatives_} & {*second.negatives_}) < 15
 
 
-def test_predict_warns_if_every_training_bag_scores_below_zero(data):
-    model = PMILCPB(2, 2, sigma=0.1, C=0.01, random_state=0).fit(*data[:2])
-    with pytest.warns(UserWarning, match="rank by decision_function"):
-        assert not model.predict(data[0]).any()
+def test_the_threshold_moves_if_every_training_bag_scores_below_zero(data):
+    X, tagged, truth = data
+    model = PMILCPB(2, 2, sigma=0.1, C=0.01, random_state=0).fit(X, tagged)
+    unmoved, scores = model.stages_[-1].score_instances(X), model.decision_function(X)
+    assert unmoved.max() < 0
+    assert np.ptp(scores - unmoved) < 1e-12
+    predicted = model.predict(X).astype(bool)
+    np.testing.assert_array_equal(predicted, scores > 0)
+    assert truth[predicted].mean() > 2 * truth.mean()
 
 
 def test_select_chooses_among_the_remaining_tagged_images(data):

@@ -77,9 +77,9 @@ def test_the_route_for_large_problems_reaches_the_same_optimum(seed, rows_per_st
     expected = solve_master(kernels, labellings, tol=1e-7)
     for name, value in {
         "_label_kernels._MIN_ROWS_FOR_DESCENT": 0,
-        "_linear_system._MIN_ITERATIVE": 30,
-        "_linear_system._N_LANDMARKS": 8,
-        "_linear_system._ROWS_PER_STEP": rows_per_step,
+        "_label_kernels._MIN_ITERATIVE": 30,
+        "_label_kernels._N_LANDMARKS": 8,
+        "_label_kernels._ROWS_PER_STEP": rows_per_step,
         "_master._MIN_INEXACT": 0,
     }.items():
         monkeypatch.setattr(f"akt_pmil.solvers.cpb.{name}", value)

@@ -6,21 +6,21 @@ row, and d holds their weights. Q_t is Q for the labelling y_t alone.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
+from scipy.linalg.blas import dsymv
+from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.sparse.linalg import LinearOperator, cg
 
 from akt_pmil._system import check_fits, compiled
 from akt_pmil.bags import Array, slices
-from akt_pmil.solvers.cpb._linear_system import (
-    LinearSystem,
-    cholesky_factor,
-    cholesky_solve,
-    landmarks_first,
-)
+from akt_pmil.kernels import nystroem_projection
 
 Solver = Callable[[Array, Array, float], Array]
 
+ILL_CONDITIONED = "the kernel matrix is too ill-conditioned: standardise the features or lower C"
 # These affect only time and memory, never the solution.
 _BLOCK_ROWS = 4096  # rows of the factor Z that are multiplied at once
 _BLOCK_ENTRIES = 2**21  # entries of small Gram matrices that are held at once
@@ -28,6 +28,10 @@ _MIN_ROWS_FOR_DESCENT = 500  # with fewer rows, `improve` skips coordinate desce
 _MAX_EPOCHS = 30  # of that coordinate descent
 _RECENT_STEPS = 50  # the memory of its running mean of steps
 _SETTLED = 0.002  # it stops once an epoch changes at most this share of the support
+# So do these, which were chosen on Gaussian bags of 3,000 and 6,000 instances.
+_N_LANDMARKS = 128
+_MIN_ITERATIVE = 1200  # rows, below which a factorisation is faster than conjugate gradients
+_ROWS_PER_STEP = 40  # a factorisation costs about one of their steps for so many rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,14 +77,30 @@ class LabelKernels:
         return prepare(_scale(labellings, d), free)
 
     def _explicit(self, scaled: Array, free: Array) -> Solver:
-        rows = landmarks_first(np.flatnonzero(free))
-        Q = np.zeros((len(rows), len(rows)))
+        """Solve a large system by conjugate gradients, and a small or slow one by Cholesky."""
+        rows = np.flatnonzero(free)
+        if is_large := len(rows) >= _MIN_ITERATIVE:  # Move evenly spaced landmarks to the front.
+            landmarks = np.linspace(0, len(rows) - 1, _N_LANDMARKS).astype(int)
+            rows = np.concatenate([rows[landmarks], np.delete(rows, landmarks)])
+        Q, ridge = np.zeros((len(rows), len(rows))), 1 / self.costs[rows]
         _fill_upper_triangle(Q, self.matrix, rows, scaled.take(rows, axis=1))
-        system = LinearSystem(Q, 1 / self.costs[rows])
+        preconditioner = _nystroem_inverse(Q, ridge) if is_large else None
+        Q.flat[:: len(Q) + 1] += ridge
+        factor = None if is_large else _cholesky_factor(Q)
 
         def solve(targets: Array, guesses: Array, tol: float) -> Array:
+            nonlocal factor
             solution = np.zeros_like(targets)
-            solution[:, rows] = system.solve(targets[:, rows], guesses[:, rows], tol)
+            if factor is None:
+                operator = LinearOperator(Q.shape, partial(dsymv, 1, Q.T, lower=True), dtype=float)
+                limit = len(Q) // _ROWS_PER_STEP
+                iterate = partial(cg, operator, rtol=tol, maxiter=limit, M=preconditioner)
+                results = map(iterate, targets[:, rows], guesses[:, rows])
+                solution[:, rows], failures = zip(*results, strict=True)
+                if not any(failures):
+                    return solution
+                factor = _cholesky_factor(Q)
+            solution[:, rows] = _cholesky_solve(factor, targets[:, rows])
             return solution
 
         return solve
@@ -93,7 +113,7 @@ class LabelKernels:
         Z, costs = self.matrix, self.costs * free
         inner = self._inner_gram(scaled, np.flatnonzero(free))
         inner.flat[:: len(inner) + 1] += 1
-        factor, blocks = cholesky_factor(inner), list(slices(len(Z), _BLOCK_ROWS))
+        factor, blocks = _cholesky_factor(inner), list(slices(len(Z), _BLOCK_ROWS))
 
         def solve(targets: Array, _guesses: Array, _tol: float) -> Array:
             solution = targets * costs
@@ -103,7 +123,7 @@ class LabelKernels:
             for rows in blocks:
                 signed = solution[:, None, rows] * scaled[:, rows]
                 reduced += signed.reshape(len(reduced), -1) @ Z[rows]
-            coef = cholesky_solve(factor, reduced.reshape(len(targets), -1)).reshape(reduced.shape)
+            coef = _cholesky_solve(factor, reduced.reshape(len(targets), -1)).reshape(reduced.shape)
             for rows in blocks:
                 fitted = np.einsum("ktn,tn->kn", (coef @ Z[rows].T).reshape(shape), scaled[:, rows])
                 solution[:, rows] -= costs[rows] * fitted
@@ -138,6 +158,34 @@ class LabelKernels:
         inner = np.empty((n_labellings, rank, n_labellings, rank))
         inner[upper[0], :, upper[1]] = inner[upper[1], :, upper[0]] = sums.reshape(-1, rank, rank)
         return inner.reshape(size, size)
+
+
+def _nystroem_inverse(kernel: Array, ridge: Array) -> LinearOperator:
+    """Invert ``Z'Z + diag(ridge)``, where Z'Z approximates the kernel from its first rows."""
+    rows = kernel[:_N_LANDMARKS].copy()  # (n_landmarks, n_rows), of the upper triangle
+    among_landmarks = rows[:, :_N_LANDMARKS]
+    among_landmarks += np.triu(among_landmarks, 1).T
+    Z = nystroem_projection(among_landmarks).T @ rows  # (rank, n_rows)
+    scaled = Z / ridge
+    factor = _cholesky_factor(scaled @ Z.T + np.eye(len(Z)))
+
+    def woodbury(x: Array) -> Array:
+        return x / ridge - _cholesky_solve(factor, scaled @ x) @ scaled
+
+    return LinearOperator(kernel.shape, woodbury, dtype=float)
+
+
+def _cholesky_factor(matrix: Array) -> Array:
+    """Factorise in place, from the upper triangle. SciPy's own checks would cost as much again."""
+    factor, failed = dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
+    if failed:
+        raise ValueError(ILL_CONDITIONED)
+    return factor
+
+
+def _cholesky_solve(factor: Array, targets: Array) -> Array:
+    """Solve the factorised system for each row of ``targets``."""
+    return dpotrs(factor, targets.T, lower=True)[0].T if targets.size else targets
 
 
 def _scale(labellings: Array, d: Array) -> Array:

@@ -66,7 +66,7 @@ def search_labels(
     order = order[feasible.max_flips[order] > 0]
     bags = feasible.offsets, feasible.y, feasible.max_flips, feasible.enumerable, order
     for _ in range(_MAX_SWEEPS):
-        _sweep(kernels.matrix, kernels.factored, product, alpha, labels, *bags, _ROUNDING * value)
+        _sweep(kernels.matrix, kernels.factored, product, alpha, labels, bags, _ROUNDING * value)
         before, value = value, product @ (product if kernels.factored else alpha * labels)
         if value - before <= tol * value:
             break
@@ -86,14 +86,11 @@ def _sweep(
     product: Array,
     alpha: Array,
     labels: Array,
-    offsets: Array,
-    y: Array,
-    max_flips: Array,
-    enumerable: Array,
-    order: Array,
+    bags: tuple[Array, ...],
     min_gain: float,
 ) -> None:
     """Update ``labels`` in place, keeping ``product`` equal to ``(α ⊙ labels) @ matrix``."""
+    offsets, y, max_flips, enumerable, order = bags
     for bag in order:
         first, last = offsets[bag], offsets[bag + 1]
         rows, weights = matrix[first:last], alpha[first:last]

@@ -16,8 +16,7 @@ from scipy.optimize import nnls
 from akt_pmil._system import check_fits
 from akt_pmil.bags import Array
 from akt_pmil.solvers._convergence import solve_stated, warn_about_gap
-from akt_pmil.solvers.cpb._label_kernels import LabelKernels, Solver
-from akt_pmil.solvers.cpb._linear_system import ILL_CONDITIONED
+from akt_pmil.solvers.cpb._label_kernels import ILL_CONDITIONED, LabelKernels, Solver
 
 # The usual values of these methods; none was tuned.
 _MAX_PIVOTS = 1000
@@ -55,7 +54,7 @@ def solve_master(
         d, u = np.append(start.d, 0), start.alpha / (-2 * start.objective)
         d[-1] = 1 / (2 * len(d))  # half of an equal share, since a violated labelling gains weight
         d /= d.sum()
-    u, products, hessian = _solve_for_u(kernels, labellings, d, u, tol)
+    u, products, gap, hessian = _solve_for_u(kernels, labellings, d, u, tol)
     for _ in range(max_iter):
         if hessian is None:
             break
@@ -66,11 +65,10 @@ def solve_master(
         largest_sum = u.sum() * (1 + 1e-13)  # allows for rounding
         for length in _STEP_LENGTHS:
             new_d = d + length * direction
-            u, products, hessian = _solve_for_u(kernels, labellings, new_d, u, tol)
+            u, products, gap, hessian = _solve_for_u(kernels, labellings, new_d, u, tol)
             if u.sum() <= largest_sum + _ARMIJO * length * slope:
                 break
         d = new_d
-    gap = _gap(products @ u, d)
     if not gap <= tol:
         warn_about_gap("The master problem", gap, tol)
     return MasterResult(u / u.sum(), d, float(-0.5 / u.sum()), gap)
@@ -106,8 +104,8 @@ def _gap(quadratics: Array, d: Array) -> float:
 
 def _solve_for_u(
     kernels: LabelKernels, labellings: Array, d: Array, start: Array, tol: float
-) -> tuple[Array, Array, Array | None]:
-    """Return u, each ``Q_t u``, and half the Hessian of s unless d is optimal within ``tol``.
+) -> tuple[Array, Array, float, Array | None]:
+    """Return u, each ``Q_t u``, the gap in d, and half the Hessian of s if that exceeds ``tol``.
 
     The method is block principal pivoting. ``free`` is the guess at where u is positive, and a
     pivot moves wrong entries into it or out of it.
@@ -129,7 +127,7 @@ def _solve_for_u(
             # The best multiple of u leaves only the square of the residual in Σu.
             scale = u.sum() / (d @ products @ u)
             u, products = scale * u, scale * products
-            return u, products, None if gap <= tol else _half_hessian(inverse, products, u, d)
+            return u, products, gap, None if gap <= tol else _half_hessian(inverse, products, u, d)
         del inverse  # frees its factor before the next one is made
         # Swapping every violation can cycle; swapping only the last cannot (Júdice and Pires).
         if len(violations) < fewest_violations:

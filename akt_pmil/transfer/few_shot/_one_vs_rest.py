@@ -60,6 +60,7 @@ class OneVsRestTransfer(MetaEstimatorMixin, base.GroupedBagClassifier):
     positive: Annotated[Any, str, Number, "boolean", None] = None
     random_state: param.Seed = 0
 
+    class_weight: ClassVar[None] = None  # type: ignore[misc]  # the estimator has its own
     _stored: ClassVar = ["estimators_"]
 
     def fit(self, bags: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
