@@ -50,14 +50,12 @@ COLLECTIONS = {
     "10 × tags": VECTORS | {"n_tags": 100},
     "10 × features": VECTORS | {"n_features": 500},
 }
-# The parameters that set the size of a notebook's input. The other notebooks read fixed data.
+# The parameters that set the size of a notebook's input, and that accept ten times their default.
 NOTEBOOK_AXES = {
     "akt_mil": ["n_bags", "bag_size"],
     "auto_mil": ["n_slides", "n_tiles", "n_features"],
-    "index": ["n_bags"],
-    "mil_cpb": ["n_bags", "bag_size"],
+    "mil_cpb": ["n_bags"],
     "own_data": ["n_bags"],
-    "photo_features": ["n_words"],
     "slides": ["n_patients"],
 }
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
