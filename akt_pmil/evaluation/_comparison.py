@@ -199,9 +199,8 @@ class Comparison:
     def _basis(self, score: str) -> str:
         """Name the kind of interval, and count the units that it rests on."""
         rows = shared_units(self.rows, score, self.unit, self.by).dropna(subset=score)
-        units = rows[
-            [*self.by, *statistics.unit_columns(rows, self.unit, self.by)]
-        ].drop_duplicates()
+        columns = [*self.by, *statistics.unit_columns(rows, self.unit, self.by)]
+        units = rows[columns].drop_duplicates()
         counts = set(units.groupby(self.by).size()) if self.by else {len(units)}
         n = min(counts) if len(counts) == 1 else f"{min(counts)} to {max(counts)}"
         kind = "corrected t" if self.n_folds or "fold" in units else "t"

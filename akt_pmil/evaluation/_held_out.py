@@ -1,7 +1,5 @@
 """The result of a cross-validation: a comparison, with every held-out score."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -26,15 +24,11 @@ class HeldOutComparison(Comparison):
         splits: list[NamedSplit],
         folds: dict[str, list[Fold]],
         scorers: list[str],
-        per_group: bool,
+        per_group: bool = False,
     ) -> None:
-        self.splits, self.tested, self._per_group = splits, HeldOutBags.of(task, splits), per_group
+        self.splits, self.tested = splits, HeldOutBags.of(task, splits, per_group)
         self._units = "bags" if task.groups is None else "groups"
-        if per_group:
-            bags, numbers = self.tested.task, self.tested.folds
-            first = np.unique(numbers * len(bags) + bags.units, return_index=True)[1]
-            groups = replace(bags, ids=np.asarray(bags.groups)).take(first)
-            self.tested = HeldOutBags(groups, groups.units, numbers[first], self.tested.n_folds)
+        self._scored = "groups" if per_group else "bags"
         self.folds, self.held_out, self._measured, self._scorers, rows = folds, {}, {}, scorers, []
         for name, own in folds.items():
             scores, predicted = (np.concatenate([fold.answers[k] for fold in own]) for k in (0, 1))
@@ -105,18 +99,12 @@ class HeldOutComparison(Comparison):
         limits = possible_range(score, self.rows[score])
         return differences((leads, errors, freedom), *limits).set_axis(others)
 
-    def _units(self) -> str:
-        return "bags" if self.tested.task.groups is None else "groups"
-
     def _basis(self, score: str) -> str:
         if self._with_influences(score) is None:
             return super()._basis(score)
         return f"95% intervals over the {self.tested.units.max() + 1:,} tested {self._units}"
 
     def _caption(self) -> str:
-        n_splits, scored = len(self.splits), "groups" if self._per_group else "bags"
-        about = (
-            f"{score_title(self.score)} of the held-out {scored} in {n_splits} "
-            f"{'split' if n_splits == 1 else 'splits'}, with {self._basis(self.score)}."
-        )
-        return " ".join([about, *self.notes()])
+        splits = "1 split" if len(self.splits) == 1 else f"{len(self.splits)} splits"
+        about = f"{score_title(self.score)} of the held-out {self._scored} in {splits},"
+        return " ".join([about, f"with {self._basis(self.score)}.", *self.notes()])

@@ -96,29 +96,27 @@ def check_estimator(name: str, model: Any, scorers: Sequence[str] = BAG_SCORERS)
     # The class is asked too, as a stack of estimators has its methods only once it is fitted.
     if not any(hasattr(owner, scorer) for owner in (model, type(model)) for scorer in scorers):
         raise ValueError(f"{name} needs a method {' or '.join(scorers)}")
-    if _takes_only_tables(first := _first_step(model)):
+    if step := _step_for_tables(model):
         raise ValueError(
-            f"{name} gets bags, but {type(first).__name__} takes one table. Put a step before it "
+            f"{name} gets bags, but {step} takes one table. Put a step before it "
             "that pools each bag, as in make_pipeline(FunctionTransformer(lambda bags: "
             "[bag.mean(axis=0) for bag in bags]), ...), or for a transformer use BagTransformer"
         )
     return model
 
 
-def _first_step(model: Any) -> Any:
+def _step_for_tables(model: Any) -> str | None:
+    """Name the first step if it is scikit-learn's, unless it has the user's kernel or parts."""
     if isinstance(model, Pipeline):
-        return _first_step(model.steps[0][1])
-    is_wrapper = type(model).__module__.startswith("sklearn.") and hasattr(model, "estimator")
-    return _first_step(model.estimator) if is_wrapper else model
-
-
-def _takes_only_tables(model: Any) -> bool:
-    """Recognise scikit-learn's estimators, unless they have a kernel or parts of the user's."""
+        return _step_for_tables(model.steps[0][1])
     if not type(model).__module__.startswith("sklearn."):
-        return False
-    if any(callable(x) or isinstance(x, list) for x in model.get_params().values()):
-        return False
-    return get_tags(model).input_tags.two_d_array and not get_tags(model).no_validation
+        return None
+    if hasattr(model, "estimator"):
+        return _step_for_tables(model.estimator)
+    has_parts = any(callable(x) or isinstance(x, list) for x in model.get_params().values())
+    if has_parts or get_tags(model).no_validation:
+        return None
+    return type(model).__name__ if get_tags(model).input_tags.two_d_array else None
 
 
 def wants_regression(methods: Mapping[str, Any], regression: bool | None) -> bool | None:

@@ -6,10 +6,9 @@ Subtracting two methods' influences gives the variance of their paired differenc
 ``benchmarks/study.py`` measures how often the intervals cover the truth.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -56,16 +55,16 @@ class HeldOutBags:
     n_folds: float = np.inf
 
     @classmethod
-    def of(cls, task: LearningTask, splits: Sequence[NamedSplit]) -> "HeldOutBags":
-        sizes = [len(split.test) for split in splits]
-        n_trained = sum(len(split.train) for split in splits)
-        rows = np.concatenate([split.test for split in splits])
-        return cls(
-            task.take(rows),
-            np.unique(task.units[rows], return_inverse=True)[1],
-            np.repeat(np.arange(len(splits)), sizes),
-            1 + n_trained / sum(sizes) if len(splits) > 1 else np.inf,
-        )
+    def of(cls, task: LearningTask, splits: list[NamedSplit], per_group: bool = False) -> Self:
+        """Gather the test bags. With ``per_group``, each group's first bag stands for it."""
+        tests, units = [split.test for split in splits], task.units
+        n_trained, n_tested = sum(len(split.train) for split in splits), sum(map(len, tests))
+        if per_group:
+            tests = [test[np.unique(units[test], return_index=True)[1]] for test in tests]
+            task = replace(task, ids=np.asarray(task.groups))
+        rows, folds = np.concatenate(tests), np.repeat(range(len(tests)), [*map(len, tests)])
+        n_folds = 1 + n_trained / n_tested if len(splits) > 1 else np.inf
+        return cls(task.take(rows), np.unique(units[rows], return_inverse=True)[1], folds, n_folds)
 
     @cached_property
     def each_fold(self) -> list[Array]:
@@ -79,7 +78,7 @@ class HeldOutBags:
 
     @property
     def n_lacking_a_class(self) -> int:
-        return 0 if self.task.kind == "regression" else np.sum(~self.varied.all(axis=1))
+        return 0 if self.task.kind == "regression" else int(np.sum(~self.varied.all(axis=1)))
 
     @cached_property
     def too_few(self) -> bool:
@@ -149,7 +148,7 @@ class HeldOutBags:
         if not variance > 1e-20:
             return 0.0, len(by_unit) - 1
         # Satterthwaite's degrees of freedom for the sum of the two.
-        freedom, squares = len(by_unit) - 1, by_unit**2
+        freedom, squares = len(by_unit) - 1.0, by_unit**2
         if not is_share and squares.var() > 0:
             freedom = min(freedom, 2 * len(squares) * squares.mean() ** 2 / squares.var())
         if self.task.kind != "regression":

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import blake2b
+from itertools import product
 from numbers import Integral
 from typing import Any, NamedTuple
 from warnings import catch_warnings, filterwarnings, warn
@@ -77,7 +78,7 @@ def random_splits(task: LearningTask, n_folds: int) -> list[NamedSplit]:
         if units.max() < 3:
             raise ValueError(f"cross-validation of a regression needs four {unit}s")
         n_folds = min(n_folds, units.max() + 1)
-    for name, members in _class_members(task):
+    for name, members in _class_members(task).items():
         n_folds = min(n_folds, len(np.unique(units[members])))
         if n_folds < 2:
             are_numbers = task.kind == "multiclass" and task.labels.dtype.kind in "iuf"
@@ -233,26 +234,19 @@ def _fingerprint(bag: Any) -> str:
         return joblib.hash(sorted(map(repr, rows)) if isinstance(rows, list) else rows)
 
 
-def _class_members(task: LearningTask) -> list[tuple[str, Array]]:
+def _class_members(task: LearningTask) -> dict[str, Array]:
     """Name each set of bags that a training set must not lack."""
-    targets = task.targets
-    if task.kind == "regression":
-        return []
-    if task.kind == "binary":
-        targets = np.column_stack([~targets, targets])
-    pairs = list(zip(task.classes, targets.T, strict=True))
     if task.kind == "multilabel":
-        return [(f"{name} = {value}", has == value) for name, has in pairs for value in (1, 0)]
-    return [(f"class {name}", members) for name, members in pairs]
+        pairs = zip(task.classes, task.targets.T, strict=True)
+        return {f"{name} = {value}": has == value for name, has in pairs for value in (1, 0)}
+    members = np.c_[~task.y, task.y] if task.kind == "binary" else task.targets
+    return {f"class {name}": members[:, k] for k, name in enumerate(task.classes)}
 
 
 def _check_classes(task: LearningTask, splits: list[NamedSplit]) -> None:
-    for name, members in _class_members(task):
-        for split in splits:
-            if not members[split.train].any():
-                raise ValueError(
-                    f"all bags of {name} are in the fold {split.name!r}: none is left to train on"
-                )
+    for (name, members), (train, _, fold) in product(_class_members(task).items(), splits):
+        if not members[train].any():
+            raise ValueError(f"the fold {fold!r} has all bags of {name}: none is left to train on")
 
 
 def _strata(task: LearningTask) -> Array:

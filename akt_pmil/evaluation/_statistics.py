@@ -67,13 +67,7 @@ def variance_factor(n_scores: Any, n_folds: Any = np.inf) -> Any:
 
 
 def holm(p_values: Array) -> Array:
-    """Adjust p-values for their number, by Holm's step-down method. A missing one stays missing.
-
-    Examples
-    --------
-    >>> holm(np.array([0.04, 0.01, 0.03]))
-    array([0.06, 0.03, 0.06])
-    """
+    """Adjust p-values for their number, by Holm's step-down method. A missing one stays missing."""
     p_values = np.asarray(p_values, dtype=float)
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))

@@ -112,13 +112,6 @@ class LearningTask:
             labels = self._respell(labels)
         return replace(self, bags=data.bags, ids=data.ids, labels=labels, groups=data.groups)
 
-    def join(self, other: "LearningTask") -> "LearningTask":
-        """Append the bags of the same task posed on another file."""
-        labels, ids = np.r_[self.labels, other.labels], np.r_[self.ids, other.ids]
-        has_groups = self.groups is not None and other.groups is not None
-        groups = np.r_[self.groups, other.groups] if has_groups else None
-        return replace(self, bags=[*self.bags, *other.bags], labels=labels, ids=ids, groups=groups)
-
     def _respell(self, labels: Array) -> Array:
         found, codes = np.unique(labels, return_inverse=True)
         if self.kind == "binary" and str(self.classes[0]) == f"not {self.positive}":

@@ -73,10 +73,8 @@ class Learner:
         fitted = self.train(task.take(split.train))
         about: dict[str, Any] = {"seconds": process_time() - start}
         model, tested = fitted.model, fitted.scale(task.take(split.test))
-        answers, values = (
-            ask(model, tested, bool(self.scorers)),
-            scoring.instance_auc(model, tested),
-        )
+        answers = ask(model, tested, with_chances=bool(self.scorers))
+        values = scoring.instance_auc(model, tested)
         if per_group:
             answers = scoring.average_groups(answers, tested)
             tested = tested.take(np.unique(tested.units, return_index=True)[1])
@@ -222,9 +220,8 @@ def _steps(model: Any, prefix: str = "") -> dict[str, Any]:
     """Give a pipeline's estimators by the prefix of their arguments."""
     if not isinstance(model, Pipeline):
         return {prefix: model} if hasattr(model, "fit") else {}
-    return {
-        k: x for name, step in model.steps for k, x in _steps(step, f"{prefix}{name}__").items()
-    }
+    inner = [_steps(step, f"{prefix}{name}__") for name, step in model.steps]
+    return {key: step for steps in inner for key, step in steps.items()}
 
 
 def _route_groups(model: Any) -> bool:

@@ -1,7 +1,7 @@
 """Cross-validation on the public benchmarks, beside the book's rows for the library's methods."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 from warnings import catch_warnings, warn
@@ -10,20 +10,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from akt_pmil import _runner as runner
 from akt_pmil import datasets, evaluation
-from akt_pmil._runner import (
-    Attached,
-    Cell,
-    Experiment,
-    Folder,
-    Row,
-    attach,
-    grid,
-    is_published,
-    run,
-)
+from akt_pmil._runner import Cell, Experiment, Folder, Row, is_published
 from akt_pmil.bags import BagData
-from akt_pmil.evaluation import Comparison, Fold, HeldOutComparison, LearningTask, NamedSplit
+from akt_pmil.evaluation import Comparison, Fold, Learner, LearningTask, NamedSplit
 from akt_pmil.protocols.shared import Grids, Methods, attach_method, check_number
 
 Partition = tuple[LearningTask, list[NamedSplit]]
@@ -65,16 +56,13 @@ def classic(
         before one that needs it. A name such as "MILES (tuned)" adds the book's grid.
     data : str, list of str or BagData, default="musk1"
         Any sets of :func:`~akt_pmil.datasets.load_benchmark`, "corel1000", or your own bags.
-    grids : dict, optional
-        For a method's name, the parameters to choose among, as in ``{"mine": {"C": [1, 10]}}``.
-    scoring : str, callable, list or dict, optional
-        As in :func:`~akt_pmil.evaluate`. The book has no such rows, so name every method you want.
+    grids, scoring, positive : optional
+        As in :func:`~akt_pmil.evaluate`. The book has no rows for a ``scoring``, so name every
+        method that you want. ``positive`` is for your own bags.
     n_folds : int, optional
         The default is 10 for Musk1, Musk2, Fox, Tiger, Elephant and your own bags, and otherwise 5.
     n_repeats : int, default=1
         The number of random partitions. The book has two of the five sets above, and else one.
-    positive : label, optional
-        As in :func:`~akt_pmil.evaluate`, for your own bags.
     n_jobs : int, optional
         The number of processes. By default, one for each core.
     resume : str or Path, optional
@@ -95,27 +83,30 @@ def classic(
     """
     check_number("n_repeats", n_repeats, 1)
     check_number("n_folds", 2 if n_folds is None else n_folds, 2)
-    own, scorers = _methods_and_grids(methods, grids or {}), evaluation.named_scorers(scoring)
-    entries: dict[str, Any] = {"scoring": attach_method(scorers)} if scorers else {}
+    grids, scorers, entries = grids or {}, evaluation.named_scorers(scoring), {}
+    methods = evaluation.named_methods(methods, grids, _find)
+    sets: list[str]
     if isinstance(data, BagData):
         partitions = [_partition(data, n_folds or 10, r, positive) for r in range(n_repeats)]
-        sets, entries = [attach(data)], entries | {"positive": positive, "keeps_answers": True}
+        sets, entries = [runner.attach(data)], {"positive": positive, "keeps_answers": True}
     elif positive is not None:
         raise ValueError("positive is for your own bags: the benchmarks' positive label is 1")
     else:
         sets = [*map(str.lower, np.atleast_1d(data))]
 
-    def cells_for(name: str, sets: Sequence[Any], **more: Any) -> list[Cell]:
-        return [{**x, **entries, **more} for x in cells_of([name], sets, n_folds, n_repeats)]
-
-    cells, absent = [], {}
-    for name, (method, choices) in own.items():
-        is_the_books = isinstance(method, str) and (method, choices) == _named(name)
-        more = {} if is_the_books else {"estimator": attach_method((method, choices))}
-        cells += cells_for(name, sets, **more)
-    for name in [name for name in [*DEFAULTS, *TUNED] if name not in own]:
+    cells: list[Cell] = []
+    absent = {}
+    for name, method in methods.items():
+        learner = _named(method) if isinstance(method, str) else Learner(clone(method), {})
+        learner = replace(learner, grid=grids.get(name, learner.grid), scorers=scorers)
+        evaluation.wants_regression({name: learner.method}, regression=False)
+        evaluation.check_grid(evaluation.build_method(learner.method), learner.grid)
+        own = {} if learner == _named(name) else {"estimator": attach_method(learner)}
+        cells += [{**x, **entries, **own} for x in cells_of([name], sets, n_folds, n_repeats)]
+    for name in [name for name in [*DEFAULTS, *TUNED] if name not in methods]:
         for part in [sets] if name in TUNED else [[dataset] for dataset in sets]:
-            if is_published(CLASSIC, wanted := cells_for(name, part)):
+            wanted = cells_of([name], part, n_folds, n_repeats)
+            if not scorers and is_published(CLASSIC, wanted):
                 cells += wanted
             elif is_published(CLASSIC, cells_of([name], part)):
                 absent[name] = name
@@ -125,15 +116,15 @@ def classic(
             f"To compute one, add it to the methods, as in {dict([absent.popitem()])}",
             stacklevel=2,
         )
-    # An edit to a scorer must show in the check of saved rows, and so must any in the answers.
-    tolerance = _TOLERANCE | dict.fromkeys([*scorers, "answers"], 1e-6)
-    rows = run(replace(CLASSIC, tolerance=tolerance), cells, n_jobs=n_jobs, resume=resume)
+    # The check of stored rows must also notice an edit to a scorer, or to a model's threshold.
+    tolerance = _TOLERANCE | dict.fromkeys([*scorers, "accuracy"], 0.01)
+    rows = runner.run(replace(CLASSIC, tolerance=tolerance), cells, n_jobs=n_jobs, resume=resume)
     if not isinstance(data, BagData):
         return Comparison(rows, next(iter(scorers), "auc"), "fold", "dataset")
     rows = rows.drop(columns=["dataset", "estimator", *entries], errors="ignore")
     folds = {name: _folds(its_rows) for name, its_rows in rows.groupby("method", sort=False)}
     splits = [split for _, splits in partitions for split in splits]
-    return HeldOutComparison(partitions[0][0], splits, folds, list(scorers), per_group=False)
+    return evaluation.HeldOutComparison(partitions[0][0], splits, folds, list(scorers))
 
 
 def cells_of(
@@ -141,9 +132,9 @@ def cells_of(
 ) -> list[Cell]:
     cells: list[Cell] = []
     for name in sets:
-        n = n_folds or (10 if name in CLASSIC_SETS or isinstance(name, Attached) else 5)
+        n = n_folds or (10 if name in CLASSIC_SETS or isinstance(name, runner.Attached) else 5)
         folds = {"n_folds": n, "repeat": range(n_repeats), "fold": range(1, n + 1)}
-        cells += grid(dataset=name, method=methods, **folds)
+        cells += runner.grid(dataset=name, method=methods, **folds)
     return cells
 
 
@@ -164,23 +155,12 @@ def _folds(rows: pd.DataFrame) -> list[Fold]:
     return folds
 
 
-def _named(name: str) -> tuple[Any, Any]:
-    return (TUNED[name], GRIDS[TUNED[name]]) if name in TUNED else (name, {})
+def _find(name: str) -> str:
+    return name if name in TUNED else evaluation.find_method(name)
 
 
-def _methods_and_grids(methods: Methods, grids: Grids) -> dict[str, tuple[Any, Any]]:
-    """Give each name its estimator, or the library's name for one, and its grid."""
-
-    def find(name: str) -> str:
-        return name if name in TUNED else evaluation.find_method(name)
-
-    pairs = {}
-    for name, method in evaluation.named_methods(methods, grids, find).items():
-        method, usual = _named(method) if isinstance(method, str) else (clone(method), {})
-        evaluation.wants_regression({name: method}, regression=False)
-        pairs[name] = method, grids.get(name, usual)
-        evaluation.check_grid(evaluation.build_method(method), pairs[name][1])
-    return pairs
+def _named(name: str) -> Learner:
+    return Learner(TUNED[name], GRIDS[TUNED[name]]) if name in TUNED else Learner(name, {})
 
 
 def _load(dataset: str, download: bool = False) -> BagData:
@@ -198,10 +178,8 @@ def _prepare(data: BagData, cells: list[Cell]) -> dict[tuple[int, int], Partitio
 
 def _score(partitions: dict[tuple[int, int], Partition], **cell: Any) -> list[Row]:
     task, splits = partitions[cell["n_folds"], cell["repeat"]]
-    method, choices = cell["estimator"].value if "estimator" in cell else _named(cell["method"])
-    scorers = cell["scoring"].value if "scoring" in cell else {}
-    fold = evaluation.Learner(method, choices, scorers=scorers).test(task, splits[cell["fold"] - 1])
-    rows = []
+    learner = cell["estimator"].value if "estimator" in cell else _named(cell["method"])
+    fold, rows = learner.test(task, splits[cell["fold"] - 1]), []
     for row in fold.rows:
         # A tuned parameter may have the name of one of the cell's entries.
         row = {f"param_{name}" if name in cell else name: x for name, x in row.items()}
@@ -212,7 +190,7 @@ def _score(partitions: dict[tuple[int, int], Partition], **cell: Any) -> list[Ro
     return rows
 
 
-def _is_spot_checked(cell: Mapping[str, Any]) -> bool:
+def _is_spot_checked(cell: Cell) -> bool:
     is_first = (cell["dataset"], cell["repeat"], cell["fold"]) == ("musk1", 0, 1)
     return is_first and cell["method"] in [*DEFAULTS, "MILES (tuned)"]
 

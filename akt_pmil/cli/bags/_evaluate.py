@@ -1,5 +1,6 @@
 """``akt-pmil evaluate``."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 from warnings import filterwarnings
@@ -35,10 +36,7 @@ def evaluate(
         Option(min=2, metavar="N", help=f"Folds: {_FOLDS}, or fewer if a class has fewer bags."),
     ] = None,
     fold_column: Annotated[
-        str | None,
-        Option(
-            metavar="COLUMN", help="Each bag's fold, or train or test, in place of random folds."
-        ),
+        str | None, Option(metavar="COLUMN", help="Each bag's given fold, or train or test.")
     ] = None,
     splits: Annotated[
         Path | None,
@@ -141,13 +139,15 @@ def evaluate(
         if test:
             tested = reader.read_like(data, test, [test_labels] if test_labels else labels)
             try:
-                task = task.join(task.on(tested))
+                more = task.on(tested)
             except ValueError as error:
                 raise ValueError(f"cannot test on the bags of {test}: {error}") from None
+            both = {key: np.r_[getattr(task, key), getattr(more, key)] for key in ("labels", "ids")}
+            has_groups = task.groups is not None and more.groups is not None
+            both["groups"] = np.r_[task.groups, more.groups] if has_groups else None
             sides = np.repeat(["train", "test"], [len(data), len(tested)])
-            data = BagData(
-                task.bags, task.labels, task.ids, groups=task.groups, label_names=data.label_names
-            )
+            task = replace(task, bags=[*task.bags, *more.bags], **both)
+            data = BagData(task.bags, **both, label_names=data.label_names)
             cv = evaluation.fixed_splits(task, sides)
 
         names, why = ([*request.methods], []) if methods else request.defaults_to_evaluate(task)

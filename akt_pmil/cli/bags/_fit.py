@@ -92,8 +92,8 @@ def fit(
         # The model learns the labels 0 and 1, and gets their names afterwards.
         task = replace(request.task(data, reader, positive, regression, seed), keeps_labels=False)
         (name,) = request.methods or [request.default_to_fit(task, reader.photos is not None)]
-        if regression := task.kind == "regression":
-            name = "AutoMILRegressor" if name == "AutoMIL" else name
+        regression = task.kind == "regression"
+        name = "AutoMILRegressor" if regression and name == "AutoMIL" else name
         grid = request.grids({name: name}, regression)[name]
         notes = column_notes(choice)
         notes |= {"feature_names": data.feature_names, "photos": reader.photos}

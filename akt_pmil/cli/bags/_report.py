@@ -20,7 +20,7 @@ from akt_pmil.evaluation import (
     score_title,
 )
 
-Table = tuple[list[str], Iterator[list[Any]]]
+Table = tuple[list[str], Iterator[Any]]
 
 _SHORT_TITLES = {"balanced_accuracy": "balanced", "mae": "MAE"}
 _SEVERAL_NUMBERS = 5  # so many numeric classes may have been meant as a quantity
@@ -84,9 +84,8 @@ def print_metrics(model_task: LearningTask, data: BagData, scores: Array) -> Non
     about = "They are too few for an interval. Metrics" if tested.too_few else about
     echo(f"Labelled bags: {len(task):,}. {about}:", err=True)
     for name, metric in tested.measure(scores).items():
-        if text := format_intervals(pd.DataFrame([tested.interval(name, metric)]), _format(name))[
-            0
-        ]:
+        summary = pd.DataFrame([tested.interval(name, metric)])
+        if text := format_intervals(summary, _format(name)).item():
             echo(f"{score_title(name)} {text}", err=True)
 
 
@@ -145,19 +144,16 @@ def held_out_table(result: HeldOutComparison, ids: Array) -> Table:
     table[names], table["prediction"] = _rounded(scores), _predictions(task, predicted)
     place_of = {name: place for place, name in enumerate(ids)}
     order = np.lexsort([table["bag"].map(place_of), table["method"].factorize()[0]])
-    return list(table), map(list, table.iloc[order].itertuples(index=False))
+    return list(table), table.iloc[order].itertuples(index=False)
 
 
-def prediction_table(
-    ids: Array, task: LearningTask, scores: Array, probabilities: Array | None
-) -> Table:
-    header = ["bag", *task.column_names("score"), "prediction"]
-    after: list[list[float]] = [[]] * len(ids)
-    if probabilities is not None:
-        header, after = header + task.column_names("probability"), _rounded(probabilities)
-    predicted = _predictions(task, scores if probabilities is None else probabilities - 0.5)
-    cells = zip(ids, _rounded(scores), predicted, after, strict=True)
-    return header, ([name, *values, label, *rest] for name, values, label, rest in cells)
+def prediction_table(ids: Array, task: LearningTask, scores: Array, chances: Array | None) -> Table:
+    table = pd.DataFrame({"bag": ids})
+    table[task.column_names("score")] = _rounded(scores)
+    table["prediction"] = _predictions(task, scores if chances is None else chances - 0.5)
+    if chances is not None:
+        table[task.column_names("probability")] = _rounded(chances)
+    return list(table), table.itertuples(index=False)
 
 
 def instance_table(data: BagData, task: LearningTask, scores: list[Array]) -> Table:
