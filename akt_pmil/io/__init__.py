@@ -2,8 +2,8 @@
 
 from akt_pmil.io._read import files_read, read_bags, read_file
 from akt_pmil.io._splits import read_splits
+from akt_pmil.io.formats._archive import write_bags
 from akt_pmil.io.formats._folders import is_feature_folder, walk
-from akt_pmil.io.formats._npz import write_bags
 from akt_pmil.io.models._models import load_model, read_model, save_model, write_model
 from akt_pmil.io.tables._columns import Column, ColumnOptions
 from akt_pmil.io.tables._join import join_labels

@@ -9,11 +9,11 @@ from typing import TypeAlias
 import pandas as pd
 
 from akt_pmil.bags import BagData
+from akt_pmil.io.formats._archive import read_npz
 from akt_pmil.io.formats._arff import read_arff
 from akt_pmil.io.formats._arrays import ARRAY_SUFFIXES, is_own_archive
 from akt_pmil.io.formats._folders import FEATURE_SUFFIXES, read_feature_files, walk
 from akt_pmil.io.formats._matlab import read_matlab
-from akt_pmil.io.formats._npz import read_npz
 from akt_pmil.io.formats._svmlight import is_svmlight, read_svmlight
 from akt_pmil.io.tables._columns import Column, ColumnOptions, Columns, as_columns
 from akt_pmil.io.tables._grouping import Found, drop_numberings, group_rows

@@ -7,7 +7,7 @@ A class whose arrays index memory in compiled code checks them in ``_is_consiste
 
 import sys
 from dataclasses import fields, is_dataclass
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -44,6 +44,7 @@ _CONSTANTS = {
 }
 
 
+@cache
 def class_named(name: str) -> Any:
     """Find ``Pipeline``, or one of this package's classes that can be stored."""
     if name == "Pipeline":
@@ -60,7 +61,7 @@ def class_named(name: str) -> Any:
     for package in _PACKAGES:  # imported last, as features needs an extra
         if is_storable(found := vars(import_module(package)).get(name)):
             return found
-    return None
+    raise ValueError(f"this release knows no class {name!r}")
 
 
 def is_storable(item: object) -> bool:

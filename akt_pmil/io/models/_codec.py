@@ -6,7 +6,6 @@ JSON's own values stand for themselves. Anything else is an object with one key,
 import os
 from collections import UserList
 from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,15 +15,8 @@ from sklearn.pipeline import Pipeline
 
 from akt_pmil._sklearn import check_parameters
 from akt_pmil.bags import Array
-from akt_pmil.io.models._classes import (
-    check_stored,
-    class_named,
-    constant,
-    declaration,
-    is_record,
-    is_storable,
-    scikit_learn_class,
-)
+from akt_pmil.io.models import _classes
+from akt_pmil.io.models._classes import check_stored, class_named, constant, declaration, is_record
 from akt_pmil.io.models._migrations import from_format_1, newest_version, upgrade
 
 
@@ -34,7 +26,6 @@ class Encoder:
     def __init__(self) -> None:
         self.arrays: dict[str, Array] = {}
         self._names: dict[int, str] = {}
-        self._class_named = cache(class_named)
 
     def __call__(self, value: Any) -> Any:
         match value:
@@ -73,14 +64,14 @@ class Encoder:
                 return {"random_state": self(value.get_state())}
             case _ if constant(getattr(value, "__name__", None)) is value:
                 return {"constant": value.__name__}
-            case _ if scikit_learn_class(type(value).__name__) is type(value):
+            case _ if _classes.scikit_learn_class(type(value).__name__) is type(value):
                 return {"scikit-learn": self([type(value).__name__, value.__getstate__()])}
         return {"object": self._object(value)}
 
     def _object(self, value: Any) -> dict[str, Any]:
         cls = type(value)
-        is_ours = cls is Pipeline or is_storable(cls)
-        if not is_ours or self._class_named(cls.__name__) is not cls:
+        is_ours = cls is Pipeline or _classes.is_storable(cls)
+        if not is_ours or class_named(cls.__name__) is not cls:
             raise cannot_save(value)
         state: dict[str, Any] = {}
         if isinstance(value, Pipeline):
@@ -99,75 +90,69 @@ class Encoder:
         }
 
 
-class Decoder:
-    """Undoes :class:`Encoder`, upgrading and checking each object. It builds only known classes."""
+def decode(node: Any, arrays: Mapping[str, Array]) -> Any:
+    """Undo :class:`Encoder`, upgrading and checking each object. Only known classes are built."""
+    if isinstance(node, list):
+        return [decode(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    ((kind, content),) = node.items()
+    if kind == "object":
+        return _decode_object(content, arrays)
+    content = decode(content, arrays)
+    match kind:
+        case "array":
+            return arrays[content]
+        case "tuple":
+            return tuple(content)
+        case "slice":
+            return slice(*content)
+        case "dict":
+            return dict(content)
+        case "sparse":
+            matrix = sparse.csr_array(content[0], shape=content[1])
+            matrix.check_format()
+            return matrix
+        case "frame":
+            return pd.DataFrame(content[0], columns=content[1]).infer_objects()
+        case "objects":
+            return np.fromiter(content[1], dtype=object).reshape(content[0])
+        case "dtype":
+            return np.dtype(content)
+        case "random_state":
+            generator = np.random.RandomState()
+            generator.set_state(content)
+            return generator
+        case "constant" if constant(content):
+            return constant(content)
+        case "scikit-learn" if cls := _classes.scikit_learn_class(content[0]):
+            transformer = cls.__new__(cls)
+            # This warns if another release of scikit-learn wrote the state.
+            getattr(transformer, "__setstate__", vars(transformer).update)(content[1])
+            return transformer
+    raise ValueError(f"this release knows no such {kind!r} value")
 
-    def __init__(self, arrays: Mapping[str, Array]) -> None:
-        self.arrays = arrays
-        self._class_named = cache(class_named)
 
-    def __call__(self, node: Any) -> Any:
-        if isinstance(node, list):
-            return [self(item) for item in node]
-        if not isinstance(node, dict):
-            return node
-        ((kind, content),) = node.items()
-        if kind == "object":
-            return self._object(content)
-        content = self(content)
-        match kind:
-            case "array":
-                return self.arrays[content]
-            case "tuple":
-                return tuple(content)
-            case "slice":
-                return slice(*content)
-            case "dict":
-                return dict(content)
-            case "sparse":
-                matrix = sparse.csr_array(content[0], shape=content[1])
-                matrix.check_format()
-                return matrix
-            case "frame":
-                return pd.DataFrame(content[0], columns=content[1]).infer_objects()
-            case "objects":
-                return np.fromiter(content[1], dtype=object).reshape(content[0])
-            case "dtype":
-                return np.dtype(content)
-            case "random_state":
-                generator = np.random.RandomState()
-                generator.set_state(content)
-                return generator
-            case "constant" if constant(content):
-                return constant(content)
-            case "scikit-learn" if cls := scikit_learn_class(content[0]):
-                transformer = cls.__new__(cls)
-                # This warns if another release of scikit-learn wrote the state.
-                getattr(transformer, "__setstate__", vars(transformer).update)(content[1])
-                return transformer
-        raise ValueError(f"this release knows no such {kind!r} value")
-
-    def _object(self, content: dict[str, Any]) -> Any:
-        if (cls := self._class_named(content["class"])) is None:
-            raise ValueError(f"this release knows no class {content['class']!r}")
-        stored = {key: self(item) for key, item in (content["params"] | content["state"]).items()}
-        if issubclass(cls, Pipeline):
-            return cls(stored["steps"])
-        upgrade(cls, stored, content.get("version", 1))
-        if is_record(cls):
-            check_stored(part := cls(**stored))
-            return part
-        state = {key: item for key, item in stored.items() if key.endswith("_")}
-        if any(key.startswith("__") for key in state):
-            raise ValueError("a fitted attribute cannot start with two underscores")
-        # Parameters that a later release adds take their defaults.
-        model = cls(**{key: item for key, item in stored.items() if key not in state})
-        vars(model).update(state)
-        if state:
-            check_stored(model)
-        if getattr(model, "_parameter_constraints", None):
-            check_parameters(model)
-        return model if "version" in content else from_format_1(model)
+def _decode_object(content: dict[str, Any], arrays: Mapping[str, Array]) -> Any:
+    cls, fields = class_named(content["class"]), content["params"] | content["state"]
+    stored = {key: decode(item, arrays) for key, item in fields.items()}
+    if issubclass(cls, Pipeline):
+        return cls(stored["steps"])
+    upgrade(cls, stored, content.get("version", 1))
+    if is_record(cls):
+        check_stored(part := cls(**stored))
+        return part
+    state = {key: item for key, item in stored.items() if key.endswith("_")}
+    if any(key.startswith("__") for key in state):
+        raise ValueError("a fitted attribute cannot start with two underscores")
+    # Parameters that a later release adds take their defaults.
+    model = cls(**{key: item for key, item in stored.items() if key not in state})
+    vars(model).update(state)
+    if state:
+        check_stored(model)
+    if getattr(model, "_parameter_constraints", None):
+        check_parameters(model)
+    return model if "version" in content else from_format_1(model)
 
 
 def cannot_save(value: Any) -> ValueError:

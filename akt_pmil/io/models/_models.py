@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from akt_pmil._base import class_probabilities, positive_sign
 from akt_pmil.bags import Array
 from akt_pmil.io.formats._archive import read_archive, write_archive
-from akt_pmil.io.models._codec import Decoder, Encoder, cannot_save
+from akt_pmil.io.models._codec import Encoder, cannot_save, decode
 from akt_pmil.io.models._migrations import sort_classes
 from akt_pmil.io.tables._table import PathLike
 from akt_pmil.preprocessing import BagPipeline
@@ -102,14 +102,13 @@ def read_model(path: PathLike) -> tuple[Any, dict[str, Any]]:
         for name, checksum in content.get("checksums", {}).items():
             if _checksum(arrays[name]) != checksum:
                 raise ValueError(f"{name} has changed since it was saved")
-        model, notes = Decoder(arrays)(content["model"]), dict(content["notes"])
+        model, notes = decode(content["model"], arrays), dict(content["notes"])
         check_is_fitted(model)
         if notes and type(model) is Pipeline:
             model = CommandPipeline.of(model, notes)
     except _DAMAGE as error:
-        raise ValueError(
-            f"{path} is damaged, or needs a newer release of akt-pmil ({error})"
-        ) from None
+        fault = "is damaged, or needs a newer release of akt-pmil"
+        raise ValueError(f"{path} {fault} ({error})") from None
     return model, notes
 
 

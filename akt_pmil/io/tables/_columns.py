@@ -73,9 +73,9 @@ def as_columns(columns: Any) -> list[Column]:
 class Columns:
     """Columns of numbers or of text, with what a message needs to point at a cell.
 
-    Text is an array of objects or a ``Categorical``. A table joined from a folder has the file of
-    each row in ``files``, and the bag in its last column. A ``matrix`` holds all of the features,
-    where they are too many to keep as columns.
+    Text is an array of objects. A table joined from a folder has the file of each row in ``files``,
+    and the bag in its last column. A ``matrix`` holds all of the features, where they are too many
+    to keep as columns. ``known_distinct`` keeps the results of :meth:`distinct`.
     """
 
     source: str
@@ -156,7 +156,7 @@ class Columns:
         return f"{source}, {self.unit} {self.lines[row]}"
 
     def name(self, column: int) -> str:
-        return self.names[column] if column < len(self.names or ()) else ""
+        return self.names[column] if self.names and column < len(self.names) else ""
 
     def title(self, column: int) -> str:
         name, n = self.name(column), column + 1

@@ -120,6 +120,8 @@ def choose_features(table: Columns, roles: Roles, choice: ColumnOptions, bags: A
 def _named_like(table: Columns, column: int, bags: Array) -> str | None:
     """Say what a column that is no feature is named like; "" if it needs no warning."""
     name, key = table.name(column), table.keys[column]
+    if key not in names.ROLE_NAMES | names.ROW_NAMES and _roles.is_group(table, column, bags):
+        return ""
     is_text, is_whole = table.holds_text(column), table.is_whole(column)
     if key in names.ROLE_NAMES:
         return "a bag id" if key in names.BAG_NAMES[0] else "a label"
@@ -128,8 +130,6 @@ def _named_like(table: Columns, column: int, bags: Array) -> str | None:
         if key in ("index", "idx"):  # A measurement may be called so.
             numbered = numbered and _counts_rows(table.as_numbers(column), bags)
         return "" if is_text or numbered else "a row number"
-    if _roles.is_group(table, column, bags):
-        return ""
     if table.is_constant(column, bags):
         if names.is_label_name(name):
             return "a label"

@@ -110,7 +110,7 @@ def describe_bags(
     if choice.group is None and (group := find_group(table, roles, bags, choice)) is not None:
         fields["groups"] = _one_spelling(table, group)[table.distinct(group)[0][firsts]]
         if (missing := ~labelled_rows(table, [group])[firsts]).any():
-            unknown = [ids[bag] for bag in np.flatnonzero(missing)]
+            unknown = [ids[bag] for bag in np.flatnonzero(missing).tolist()]
             warn(f"{table.about(group)} is missing for {listing(unknown)}: each is a group")
             fields["groups"] = np.where(missing, np.strings.add("bag ", ids), fields["groups"])
     return fields
@@ -216,7 +216,10 @@ def _as_numbers(table: Columns, column: int, keys: list[str]) -> Array | None:
 def _one_spelling(table: Columns, column: int) -> Array:
     """Return each distinct cell in the commonest of the spellings that have its key."""
     codes, texts = _texts(table, column)
-    keys, rarest_first = id_keys(texts), np.lexsort((texts, -np.bincount(codes)))[::-1]
+    keys = id_keys(texts)
+    if len(set(keys)) == len(keys) and "".join(keys) == "".join(texts).lower():
+        return np.array(texts)
+    rarest_first = np.lexsort((np.array(texts), -np.bincount(codes)))[::-1]
     spelling = {keys[code]: texts[code] for code in rarest_first.tolist()}
     return np.array([_whole(spelling[key]) for key in keys])
 

@@ -35,50 +35,43 @@ class BagFinder:
     def find(self, texts: Sequence[str]) -> Array:
         """Return the bag of each of some distinct texts, or -1 if it means none or several."""
         found = np.array([self._exact.get(text, -1) for text in texts], dtype=int)
+        spellings = [(_without_extension, _without_extension)]  # of the ids, and of the texts
         # Where most ids agree to the letter, one that differs is another bag: the molecules
         # Oc1ccccc1 and OC1CCCCC1 differ only in case.
-        mostly_exact = 2 * (found >= 0).sum() > min(len(texts), len(self.ids))
-        self._match(texts, found, _without_extension, _without_extension)
-        if not mostly_exact:
-            self._match(texts, found, _in_any_case, _in_any_case)
-            self._match(texts, found, _in_any_case, _path_endings)
-            self._match(texts, found, _path_endings, _in_any_case)
-        if not mostly_exact or _lost_zeros(self.ids, texts) or _lost_zeros(texts, self.ids):
-            self._match(texts, found, _as_number, _as_number)
+        if few_exact := 2 * (found >= 0).sum() <= min(len(texts), len(self.ids)):
+            spellings += [(_any_case, _any_case), (_any_case, _endings), (_endings, _any_case)]
+        if few_exact or _lost_zeros(self.ids, texts) or _lost_zeros(texts, self.ids):
+            spellings += [(_as_number, _as_number)]
+        for spell_id, spell_text in spellings:
+            if not (index := self._indexes.setdefault(spell_id, defaultdict(set))):
+                for bag, name in enumerate(self.ids):
+                    for key in spell_id(name):
+                        index[key].add(bag)
+            # Once the text 007 has found its bag, the text 7 is another. But s1.svs is still s1.
+            taken = set() if spell_text is _without_extension else set(found.tolist())
+            for row in np.flatnonzero(found < 0).tolist():
+                bags = next((index[key] for key in spell_text(texts[row]) if key in index), set())
+                if len(bags) == 1 and not bags & taken:
+                    (found[row],) = bags
         return found
-
-    def _match(
-        self, texts: Sequence[str], found: Array, spell_id: _Spelling, spell_text: _Spelling
-    ) -> None:
-        """Fill in ``found`` for each text that, in this spelling, means exactly one bag."""
-        if not (index := self._indexes.setdefault(spell_id, defaultdict(set))):
-            for bag, name in enumerate(self.ids):
-                for key in spell_id(name):
-                    index[key].add(bag)
-        # Once the text 007 has found its bag, the text 7 is another bag. But s1.svs is still s1.
-        taken = set() if spell_text is _without_extension else set(found.tolist())
-        for row in np.flatnonzero(found < 0).tolist():
-            bags = next((index[key] for key in spell_text(texts[row]) if key in index), set())
-            if len(bags) == 1 and not bags & taken:
-                (found[row],) = bags
 
 
 def _without_extension(text: str) -> list[str]:
     return [_EXTENSIONS.sub("", text)]
 
 
-def _in_any_case(text: str) -> list[str]:
+def _any_case(text: str) -> list[str]:
     return _without_extension(id_keys([text])[0].replace("\\", "/"))
 
 
-def _path_endings(text: str) -> list[str]:
-    parts = _in_any_case(text)[0].split("/")
+def _endings(text: str) -> list[str]:
+    parts = _any_case(text)[0].split("/")
     return ["/".join(parts[start:]) for start in range(1, len(parts))]
 
 
 def _as_number(text: str) -> list[str]:
     """Drop the leading zeros that a spreadsheet drops, and the marks that it adds."""
-    key = _in_any_case(text)[0]
+    key = _any_case(text)[0]
     digits = re.fullmatch(r"\d+|\d{1,3}([, ]\d{3})+", key)
     return [re.sub(r"^0+(?=\d)|\D", "", key)] if digits else []
 
@@ -140,9 +133,8 @@ def align_features(
         raise ValueError(f"{source} has {found} features, but the training bags have {width}")
     if order is None:
         return data
-    return replace(
-        data, bags=[bag[:, order] for bag in data.bags], feature_names=tuple(names or ())
-    )
+    bags = [bag[:, order] for bag in data.bags]
+    return replace(data, bags=bags, feature_names=tuple(names or ()))
 
 
 def _loose(name: str) -> str:

@@ -19,7 +19,7 @@ from akt_pmil.io.tables._table import Table, open_text, read_lines
 
 
 def parse_table(table: Table, head: Columns, choice: ColumnOptions | None) -> Columns:
-    """Return the rows from the ``head`` on, with the blank ones and a spare column for long ones.
+    """Return all rows from the ``head`` on, with a spare column that shows any that is too long.
 
     With a ``choice``, the head shows which columns pandas can convert to numbers. If a later cell
     contradicts it, or without a ``choice``, all columns are text.
@@ -27,8 +27,10 @@ def parse_table(table: Table, head: Columns, choice: ColumnOptions | None) -> Co
     if choice:
         decimal, _ = find_marks(np.concatenate(head.values))
         as_text = _text_columns(head, decimal, choice)
-        # pandas copies bytes far faster than it makes strings, but it must be told their size.
-        sizes = {i: f"S{8 * (max(map(len, head.values[i])) // 6 + 1)}" for i in as_text}
+        # pandas copies short cells as bytes far faster than it makes strings of them, but it must
+        # be told their size. That leaves some room for longer ones than the head has.
+        longest = {i: max(len(cell.encode()) for cell in head.values[i]) for i in as_text}
+        sizes = {i: f"S{8 * (n // 6 + 1)}" if n < 64 else "O" for i, n in longest.items()}
         with suppress(pd.errors.ParserError, TypeError):
             with suppress(OverflowError):
                 return _parse(table, head, head.width + 1, sizes, decimal)
@@ -59,8 +61,9 @@ def _parse(
     table: Table, head: Columns, width: int, as_text: dict[int, str], decimal: str = "."
 ) -> Columns:
     """Parse the columns in ``as_text`` as text, and the rest as numbers or raise a TypeError."""
-    numeric = [column for column in range(width) if column not in as_text]
-    numbers, cells = [], []
+    # Numbers are appended to buffers, so that the memory of each chunk is used again.
+    numbers = {column: bytearray() for column in range(width) if column not in as_text}
+    chunks: dict[int, list[Array]] = {column: [] for column in as_text}
     with open_text(head.source, table.clean) as file, catch_warnings(action="ignore"):
         deque(islice(file, head.lines[0] - 1), 0)
         for chunk in pd.read_csv(
@@ -72,21 +75,24 @@ def _parse(
             dtype=as_text,
             keep_default_na=False,
             na_values=[""],
-            skipinitialspace=table.separator == " " or not numeric,
+            skipinitialspace=table.separator == " " or not numbers,
             skip_blank_lines=False,  # so that the rows count the lines
-            chunksize=min(30_000, 1 + 5_000_000 // width),
+            chunksize=min(50_000, 1 + 5_000_000 // width),
             low_memory=False,
         ):
-            n_words = (3 * len(numeric) + 12 * len(as_text)) * (chunk.index[-1] + 1)
+            n_words = (3 * len(numbers) + 12 * len(as_text)) * (chunk.index[-1] + 1)
             check_fits(n_words, f"Reading {head.source}", "Split the file.")
-            cells.append([np.asarray(chunk[i], dtype) for i, dtype in as_text.items()])
-            numbers.append(chunk[numeric].to_numpy().T.astype(float, casting="safe", copy=False))
-    values = dict(zip(numeric, np.hstack(numbers), strict=True))
+            for column, cells in chunk.items():
+                if column in as_text:
+                    chunks[column].append(np.asarray(cells, as_text[column]))
+                else:
+                    numbers[column] += cells.to_numpy().astype(float, casting="safe").data
+    values = {column: np.frombuffer(buffer) for column, buffer in numbers.items()}
     distinct, lines = {}, np.arange(chunk.index[-1] + 1) + head.lines[0]
-    for column, chunks in zip(as_text, zip(*cells, strict=True), strict=True):
-        codes, texts = _factorize(np.concatenate(chunks))
+    for column in as_text:
+        codes, texts = _factorize(np.concatenate(chunks.pop(column)))
         joined = "\n".join(texts)
-        if numeric and _needs_all_text(joined, head.name(column), decimal):
+        if numbers and _needs_all_text(joined, head.name(column), decimal):
             raise TypeError
         if joined.count("\n") >= len(texts):  # A cell spans lines, perhaps after a stray quote.
             deque(table.rows, 0)

@@ -101,8 +101,8 @@ def is_group(table: Columns, column: int, bags: Array) -> bool:
     name = table.name(column)
     if not (names.may_have_role(name) and names.unit_of(name, holds_text=True)):
         return False
-    numbered = names.unit_of(name) and table.is_whole(column)
-    return bool(numbered or table.holds_text(column)) and table.is_constant(column, bags)
+    is_id = table.holds_text(column) or (names.unit_of(name) and table.is_whole(column))
+    return bool(is_id) and table.is_constant(column, bags)
 
 
 def find_group(table: Columns, roles: Roles, bags: Array, choice: ColumnOptions) -> int | None:

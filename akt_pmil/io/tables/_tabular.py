@@ -133,14 +133,14 @@ def read_columns(
     if suffix not in WORKBOOKS:
         columns = parse_table(table, columns, None if suffix in _C45 else choice)
     filled = np.array([*map(columns.is_filled, range(columns.width))])
-    is_data = filled.any(axis=0)
+    is_data = np.asarray(filled.any(axis=0))
     if header and all(cells.dtype == object for cells in columns.values):
         pairs = zip_longest(range(columns.width), header.cells[: columns.width], fillvalue="")
         is_data &= ~np.all([*starmap(columns.holds, pairs)], axis=0)  # Joined files repeat it.
     is_remark = ~filled[1:].any(axis=0) & bool(choice and width > 1)
     for row in np.flatnonzero(is_data & (is_remark | filled[width:].any(axis=0))):
-        n_cells, start = np.flatnonzero(filled[:, row])[-1] + 1, quote(columns.texts(0)[row])
-        found = f"{n_cells}, starting with {start}"
+        n_cells, first = np.flatnonzero(filled[:, row])[-1] + 1, quote(columns.texts(0)[row])
+        found = f"{n_cells}, starting with {first}"
         raise ValueError(f"{columns.where(row)}: expected {width} values but found {found}{advice}")
     if not is_data.any():
         raise EmptyFileError(f"{path} has no rows of data")

@@ -91,7 +91,15 @@ def read_tag_table(path: PathLike, folder: Path, names: Sequence[str]) -> TagTab
         path, lambda keys: bool(_columns(keys, _FILE_COLUMNS) and _columns(keys, _TAG_COLUMNS))
     )
     table = TagTable([], [], {}, [[] for _ in names], separator=source.separator)
-    header = _read_header(source.header, table) if source.header else []
+    header = [name_key(cell) for cell in source.header.cells] if source.header else []
+    if source.header:
+        line, table.header = source.header
+        table.file_column = _columns(header, _FILE_COLUMNS)[0]
+        table.tag_columns = _columns(header, _TAG_COLUMNS)
+        if (others := _columns(header, _TAG_COLUMNS[1:])) and others != table.tag_columns:
+            ignored, used = listing([table.header[i] for i in others]), table.tag_columns[0]
+            reason = f"since the tags are in {table.header[used]!r}"
+            table.problems.append(f"line {line}: the column {ignored} is ignored, {reason}")
     finder = _PhotoFinder(folder, names)
     for line, cells in source.rows:
         # With no header, the mark between tags can pass for the one between columns.
@@ -111,9 +119,8 @@ def read_tag_table(path: PathLike, folder: Path, names: Sequence[str]) -> TagTab
         if len(found := finder.find(name)) == 1:
             table.places[found[0]] += [(line - 1, column) for column in columns]
         elif found:
-            table.problems.append(
-                f"line {line}: {name} could be {len(found)} photos; give its path"
-            )
+            problem = f"{name} could be {len(found)} photos; give its path"
+            table.problems.append(f"line {line}: {problem}")
         elif not header and _columns([name_key(name)], _FILE_COLUMNS):
             if len(cells) > 2:
                 raise ValueError(
@@ -128,20 +135,6 @@ def read_tag_table(path: PathLike, folder: Path, names: Sequence[str]) -> TagTab
         with TextIOWrapper(_table.open_bytes(path), "utf-8", newline="") as file:
             table.lines = file.readlines()
     return table
-
-
-def _read_header(header: _table.Row, table: TagTable) -> list[str]:
-    """Record the header and the roles of its columns, and return its keys."""
-    keys, table.header = [name_key(cell) for cell in header.cells], header.cells
-    table.file_column = _columns(keys, _FILE_COLUMNS)[0]
-    table.tag_columns = _columns(keys, _TAG_COLUMNS)
-    if (others := _columns(keys, _TAG_COLUMNS[1:])) and others != table.tag_columns:
-        ignored = listing([header.cells[column] for column in others])
-        table.problems.append(
-            f"line {header.line}: the column {ignored} is ignored, since the tags are in "
-            f"{header.cells[table.tag_columns[0]]!r}"
-        )
-    return keys
 
 
 def _check_layout(table: TagTable, path: PathLike) -> None:
@@ -160,10 +153,8 @@ def _check_layout(table: TagTable, path: PathLike) -> None:
                 f"{path} is laid out as Open Images is, where a confidence of 0 means that the "
                 "photo does not show the tag: delete those rows"
             )
-    names_tags_above = (
-        len(table.tag_columns) > 1 if table.header else min(places)[0] > min(table.rows)
-    )
-    if names_tags_above and 2 * sum(cell.lower() in _YES_OR_NO for cell in filled) > len(filled):
+    has_titles = len(table.tag_columns) > 1 if table.header else min(places)[0] > min(table.rows)
+    if has_titles and 2 * sum(cell.lower() in _YES_OR_NO for cell in filled) > len(filled):
         raise ValueError(
             f"{path} seems to have a column of 0 and 1 for each tag: give the columns file and "
             "tags instead, with the names of each photo's tags"
