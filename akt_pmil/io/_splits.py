@@ -1,6 +1,7 @@
 """Published splits into training and test bags, in the two forms that CLAM writes."""
 
 from pathlib import Path
+from stat import S_ISDIR
 
 import numpy as np
 
@@ -79,8 +80,10 @@ def read_splits(source: PathLike, data: BagData) -> list[tuple[Array, Array]]:
 
 
 def _split_files(source: Path) -> list[Path]:
-    if not source.is_dir():
+    if source.is_file():
         return [source]
+    if not S_ISDIR(source.stat().st_mode):
+        raise ValueError(f"{source} is a stream, not a file or a folder: save it first")
     tables = [path for path in walk(source) if format_of(path) in (".csv", ".tsv", *WORKBOOKS)]
     if len({path.parent for path in tables}) > 1:
         folders = listing(sorted({str(path.parent) for path in tables}))

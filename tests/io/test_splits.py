@@ -1,5 +1,7 @@
 """Split files, in CLAM's two forms."""
 
+import os
+
 import numpy as np
 import pytest
 from sklearn.dummy import DummyClassifier
@@ -91,3 +93,10 @@ def test_a_folder_is_read_in_natural_order_and_each_split_once(tmp_path):
     assert as_lists(splits) == [([0, 2, 3], [1]), ([0, 2, 3], [1]), ([0, 3], [1, 2])]
     scores = cross_val_score(DummyClassifier(), DATA.bags, DATA.labels, cv=splits)
     assert scores.tolist() == [0, 0, 0.5]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_refused_before_it_is_opened(tmp_path):
+    os.mkfifo(tmp_path / "splits.csv")
+    with pytest.raises(ValueError, match="is a stream"):
+        read_splits(tmp_path / "splits.csv", BagData([np.eye(2)], None, np.array(["a"])))

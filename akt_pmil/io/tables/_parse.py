@@ -28,9 +28,9 @@ def parse_table(table: Table, head: Columns, choice: ColumnOptions | None) -> Co
         decimal, _ = find_marks(np.concatenate(head.values))
         as_text = _text_columns(head, decimal, choice)
         # pandas copies short cells as bytes far faster than it makes strings of them, but it must
-        # be told their size. That leaves some room for longer ones than the head has.
+        # be told their size. Ids may grow by six bytes after the head, as counters do.
         longest = {i: max(len(cell.encode()) for cell in head.values[i]) for i in as_text}
-        sizes = {i: f"S{8 * (n // 6 + 1)}" if n < 64 else "O" for i, n in longest.items()}
+        sizes = {i: f"S{8 * ((n + 14) // 8)}" if n < 64 else "O" for i, n in longest.items()}
         with suppress(pd.errors.ParserError, TypeError):
             with suppress(OverflowError):
                 return _parse(table, head, head.width + 1, sizes, decimal)
@@ -86,7 +86,9 @@ def _parse(
                 if column in as_text:
                     chunks[column].append(np.asarray(cells, as_text[column]))
                 else:
-                    numbers[column] += cells.to_numpy().astype(float, casting="safe").data
+                    numbers[column] += (
+                        cells.to_numpy().astype(float, casting="safe", copy=False).data
+                    )
     values = {column: np.frombuffer(buffer) for column, buffer in numbers.items()}
     distinct, lines = {}, np.arange(chunk.index[-1] + 1) + head.lines[0]
     for column in as_text:
