@@ -78,7 +78,6 @@ def _parse(
             skipinitialspace=table.separator == " " or not numbers,
             skip_blank_lines=False,  # so that the rows count the lines
             chunksize=min(50_000, 1 + 5_000_000 // width),
-            low_memory=False,
         ):
             n_words = (3 * len(numbers) + 12 * len(as_text)) * (chunk.index[-1] + 1)
             check_fits(n_words, f"Reading {head.source}", "Split the file.")
