@@ -250,7 +250,7 @@ class _Call:
         self.agrees.setdefault(group, True)
 
     def _compute(self, keys: Iterable[Key], is_sample: bool = False) -> None:
-        by_dataset = defaultdict(list)
+        by_dataset: dict[str, list[Cell]] = defaultdict(list)
         for key in keys:
             if key not in self.computed:
                 # The data goes to each worker once, and not inside every cell.

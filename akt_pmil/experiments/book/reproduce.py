@@ -96,7 +96,8 @@ def execute_all(
     n_cores = effective_n_jobs(settings.jobs)
     width = 1 if settings.full else max(1, min(n_cores, len(notebooks)))
     settings = replace(settings, jobs=n_cores // width, progress="terminal")
-    failures, others = {}, set(psutil.Process().children())
+    failures: dict[Path, str] = {}
+    others = set(psutil.Process().children())
 
     def work(source: Path) -> None:
         cells = (folder if settings.full else scratch) / "cells"
