@@ -22,7 +22,7 @@ __all__: list[str] = []
 
 PAPER_DATASETS = ("mirflickr", "corel2000")
 RATIOS = (0.2, 0.4, 0.6, 0.8, 1.0)
-N_REPEATS = 10  # of Table 1
+N_REPEATS = 10  # of the paper's table and figures, and of the study of convergence
 N_MAP_REPEATS = 8  # of the map on MIRFLICKR
 N_STUDY_REPEATS = 4  # of everything else; they make every category a target once
 #: Whether step 2 linearises the negative bags too, and whether it backtracks.
@@ -67,7 +67,7 @@ def map_repeats(dataset: str, at_most: int) -> int:
 
 
 def convergence(
-    datasets: Sequence[str] | str = PAPER_DATASETS, n_repeats: int = N_STUDY_REPEATS
+    datasets: Sequence[str] | str = PAPER_DATASETS, n_repeats: int = N_REPEATS
 ) -> pd.DataFrame:
     """Say how Algorithm 1 ends with each form of step 2, at the library's default setting."""
     return run(CONVERGENCE, grid(**tasks(datasets, n_repeats), method=list(STEPS)))

@@ -48,15 +48,14 @@ def of_transfer(
 
 def transfer_claims(n_repeats: int) -> Lines:
     n_studied = min(n_repeats, transfer.N_STUDY_REPEATS)
-    table = of_transfer([AKT, *RIVALS], n_repeats, [_MOST])
-    tuned = of_transfer([AKT, *RIVALS, HALF, ALONE], n_studied)
+    tuned = of_transfer([AKT, *RIVALS, HALF, ALONE], n_repeats)
     printed = {
         f"{data}, with Eq. 4 as printed": scores.replace({"method": {akt.PRINTED: AKT}})
         for data, scores in of_transfer([akt.PRINTED, *RIVALS, ALONE], n_studied, [_MOST]).items()
     }
 
     claim = "AKT-MIL is the best of six methods (Table 1)"
-    yield from judge_claim(claim, table | printed, beats_at(_MOST, AKT, RIVALS, _RATIO))
+    yield from judge_claim(claim, tuned | printed, beats_at(_MOST, AKT, RIVALS, _RATIO))
     yield untested(
         "AKT-MIL reaches the AUC values of Table 1", "The paper's features are not public."
     )
@@ -189,13 +188,10 @@ def convergence_claims() -> Lines:
 
 def few_shot_claims(n_repeats: int) -> Lines:
     """Judge our claims for the set kernel and for the ladder."""
-    six, kernel, n_studied = (
-        akt.PAPER_METHODS,
-        "SetKernelSVM",
-        min(n_repeats, transfer.N_STUDY_REPEATS),
-    )
+    six, kernel = akt.PAPER_METHODS, "SetKernelSVM"
+    n_studied = min(n_repeats, transfer.N_STUDY_REPEATS)
     claim = "A plain set kernel, with no transfer, beats the six methods of Table 1"
-    settings = of_transfer([kernel, *six], n_studied)
+    settings = of_transfer([kernel, *six], n_repeats)
     yield from judge_claim(claim, settings, *over_the_curve(kernel, six, _RATIO))
 
     swapped = "AKT-MIL with source classifiers"
