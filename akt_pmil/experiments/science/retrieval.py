@@ -15,7 +15,6 @@ __all__: list[str] = []
 
 DATASETS = ("mirflickr", "nuswide")
 PURITY_BAG_COUNT, N_PURITY_DRAWS = 20, 2
-_N_IMAGES = cpb.FIXED_BAG_COUNT * cpb.BAG_SIZE
 _PURITY_SIZES = np.arange(50, 201, 25)  # the paper's, for bags of 15
 
 
@@ -26,9 +25,12 @@ def with_12_bags(dataset: str, table: str) -> pd.DataFrame:
     return result.rows.assign(dataset=dataset, table=table)
 
 
-def with_a_choice(rows: pd.DataFrame, n_images: int = _N_IMAGES) -> pd.DataFrame:
-    """Keep the tags that are on more images than the bags hold, so that PMIL-CPB can choose."""
-    return rows[rows["n_tagged"] > n_images]
+def with_a_choice(rows: pd.DataFrame, n_images: int | None = None) -> pd.DataFrame:
+    """Keep the queries that have more images than the bags hold, so that PMIL-CPB can choose.
+
+    The bags hold ``n_images``, or by default 15 for each of a row's ``n_bags``.
+    """
+    return rows[rows["n_tagged"] > (n_images or rows["n_bags"] * cpb.BAG_SIZE)]
 
 
 def lead(rows: pd.DataFrame, method: str, other: str, score: str = "ap") -> str:

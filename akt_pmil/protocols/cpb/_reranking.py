@@ -37,6 +37,7 @@ RERANKING_BAG_COUNTS, RERANKING_BAG_COUNT = (5, 7, 10, 12, 15, 17, 20), 10
 N_ROUNDS = 5
 RERANKING_DEFAULTS = {"C": COST, "sigma": SIGMA, "gamma_scale": 0.25, "bag_size": BAG_SIZE}
 WITHOUT_BAGS = (INITIAL, "Schroff", "TagRanker")
+_RESULTS = ("precision", "ap", "n_tagged")
 _MIN_TUNING_FITS = 10  # With fewer held-out queries, tuning draws their bags several times.
 
 
@@ -100,10 +101,11 @@ def reranking(
     Returns
     -------
     Comparison
-        Both scores for each method, query, round and number of bags, and what tuning chose. On
-        "mirflickr", "div400" and "cifar10n", the paper's methods stand beside your estimators.
-        Their rows are published untuned for ten bags, and on "mirflickr" also for the paper's
-        other numbers of bags and tuned for ten; others are computed.
+        Both scores for each method, query, round and number of bags, and what tuning chose.
+        ``n_tagged`` is the number of the query's results. On "mirflickr", "div400" and "cifar10n",
+        the paper's methods stand beside your estimators. Their rows are published untuned for ten
+        bags, and on "mirflickr" also for the paper's other numbers of bags and tuned for ten;
+        others are computed.
 
     Examples
     --------
@@ -142,7 +144,7 @@ def reranking(
             starts = [{"half": half, **setting} for half in (0, 1) for setting in chosen]
             chosen = tune(starts, partial(_held_out_scores, dataset, score))
         rows = run(RERANKING, [place | each for place in places for each in [*chosen, *unbagged]])
-    rows = rows.filter(["method", "n_bags", "half", "query", "round", "precision", "ap", "origin"])
+    rows = rows.filter(["method", "n_bags", "half", "query", "round", *_RESULTS, "origin"])
     is_once = rows["method"].isin([entry["method"] for entry in once])
     repeated = [rows[is_once].assign(n_bags=count) for count in counts]
     rows = pd.concat([rows[~is_once], *repeated], ignore_index=True)
@@ -190,11 +192,9 @@ def _score_queries(data: SearchResults, names: Array, round: int, cell: Cell) ->
             scores = score_images(model, data.X[rows])
         # Shuffled, so that a method with tied scores gains nothing from the engine's order.
         ranking = data.relevant[rows][shuffle], scores[shuffle]
-        values = 100 * np.array(
-            [precision_at_recall(*ranking), average_precision_at(*ranking, len(rows))]
-        )
-        precision, ap = values.round(3)
-        results.append({"query": name, "precision": precision, "ap": ap})
+        fractions = [precision_at_recall(*ranking), average_precision_at(*ranking, len(rows))]
+        precision, ap = (100 * np.array(fractions)).round(3)
+        results.append({"query": name, "precision": precision, "ap": ap, "n_tagged": len(rows)})
     return results
 
 

@@ -86,12 +86,12 @@ def judge_claim(
     spec: str = "+z.1f",
     unit: str = "points",
 ) -> Lines:
-    """Judge a claim in every setting that has the scores for it, and gives other ones."""
+    """Judge a claim in each setting that has two or more units, and repeats no earlier one."""
     seen: list[pd.DataFrame] = []
     for setting, scores in settings.items():
         differences = rivals(scores)
         earlier = (other.reindex(columns=differences.columns) for other in seen)
-        if differences.empty or any(map(differences.equals, earlier)):
+        if len(differences.dropna(how="all")) < 2 or any(map(differences.equals, earlier)):
             continue
         seen.append(differences)
         evidence = rule(differences, details(scores)) if details else rule(differences)

@@ -46,16 +46,14 @@ def _rows(dataset: str, table: str) -> pd.DataFrame:
     return retrieval.with_12_bags(dataset, table)
 
 
-def _of_retrieval(*tables: str, progressive: bool = False) -> ScoresBySetting:
-    """Give each setting's scores. ``progressive`` keeps the tags that leave PMIL-CPB a choice."""
+def _of_retrieval(*tables: str, keep: Compare = pd.DataFrame.copy) -> ScoresBySetting:
+    """Give each setting's scores, on the rows that ``keep`` leaves."""
     settings = {}
     for table in tables:
         for name, (dataset, score) in _SETTINGS.items():
             if dataset in retrieval.DATASETS or table != "curve":
-                rows = _rows(dataset, table)
-                rows = retrieval.with_a_choice(rows) if progressive else rows
                 title = f"{name}, {_TABLES.get(table, _TABLES[cpb.UNTUNED])}"
-                settings[title] = tidy(rows, "concept", "n_bags", score)
+                settings[title] = tidy(keep(_rows(dataset, table)), "concept", "n_bags", score)
     return settings
 
 
@@ -67,14 +65,17 @@ def _of_purity() -> ScoresBySetting:
 
 
 @cache
-def _of_reranking() -> ScoresBySetting:
+def _reranked(dataset: str, table: str) -> pd.DataFrame:
     methods = [*cpb.RERANKING_METHODS, cpb.UNCONSTRAINED]
-    runs = [("mirflickr", table) for table in _TABLES]
+    return cpb.reranking(methods, dataset, tuned=table == cpb.TUNED).rows
+
+
+def _of_reranking(keep: Compare = pd.DataFrame.copy) -> ScoresBySetting:
     settings = {}
-    for dataset, table in [*runs, ("div400", cpb.UNTUNED), ("cifar10n", cpb.UNTUNED)]:
-        rows = cpb.reranking(methods, dataset, tuned=table == cpb.TUNED).rows
-        title = f"{cpb.RERANKING_DATASETS[dataset]}, {_TABLES[table]}"
-        settings[title] = tidy(rows, "query", "n_bags", "precision")
+    for dataset in ("mirflickr", "div400", "cifar10n"):
+        for table in _TABLES if dataset == "mirflickr" else [cpb.UNTUNED]:
+            title = f"{cpb.RERANKING_DATASETS[dataset]}, {_TABLES[table]}"
+            settings[title] = tidy(keep(_reranked(dataset, table)), "query", "n_bags", "precision")
     return settings
 
 
@@ -106,11 +107,10 @@ def _retrieval_claims() -> Lines:
     yield from judge_claim("MIL-CPB beats sMIL and WsMIL", both, _lead("MIL-CPB", _SPARSE))
     claim = "The bag constraint helps: MIL-CPB beats the same model trusting every tag (σ = 1)"
     yield from judge_claim(claim, both, _lead("MIL-CPB", cpb.UNCONSTRAINED))
-    choosing = _of_retrieval(*_TABLES, progressive=True)
+    choosing = _of_retrieval(*_TABLES, keep=retrieval.with_a_choice)
     yield from judge_claim("PMIL-CPB beats MIL-CPB", choosing, _lead("PMIL-CPB", "MIL-CPB"))
     claim = "PMIL-CPB is the best method at every number of bags after its first stage (Figure 2)"
-    choosing = _of_retrieval("curve", progressive=True)
-    later = _only(choosing, "at > at.min()")
+    later = _only(_of_retrieval("curve", keep=retrieval.with_a_choice), "at > at.min()")
     yield from judge_claim(claim, later, *over_the_curve("PMIL-CPB", methods[:-1], _BAGS))
     claim = "sMIL and WsMIL beat SIL-SVM and mi-SVM"
     yield from judge_claim(claim, both, _lead(_SPARSE, _PLAIN[:2]))
@@ -127,12 +127,16 @@ def _retrieval_claims() -> Lines:
     once = {"NUS-WIDE with stand-in features, one draw": tidy(rows, "concept", "n_bags", "ap")}
     yield from judge_claim(claim, once, _lead("MI-SVM", "mi-SVM"), rule=_ALIKE)
 
-    along = partial(growth, axis=_BAGS, start=cpb.BAG_COUNTS[0], end=cpb.BAG_COUNTS[-1])
+    fewest, most = cpb.BAG_COUNTS[0], cpb.BAG_COUNTS[-1]
+    along = partial(growth, axis=_BAGS, start=fewest, end=most)
     yield from judge_claim("More bags help, on average over the methods", curves, along)
-    own = _only(choosing, "method == 'PMIL-CPB'")
-    yield from judge_claim("PMIL-CPB improves up to 12 bags", own, partial(along, end=12))
-    claim = "Beyond 12 bags, PMIL-CPB changes by less than a point"
-    yield from judge_claim(claim, own, partial(along, start=12), rule=_ALIKE)
+    for claim, start, end, rule in [
+        ("PMIL-CPB improves up to 12 bags", fewest, 12, judge),
+        ("Beyond 12 bags, PMIL-CPB changes by less than a point", 12, most, _ALIKE),
+    ]:
+        to_the_end = partial(retrieval.with_a_choice, n_images=end * cpb.BAG_SIZE)
+        own = _only(_of_retrieval("curve", keep=to_the_end), "method == 'PMIL-CPB'")
+        yield from judge_claim(claim, own, partial(along, start=start, end=end), rule=rule)
 
 
 def _purity_claims() -> Lines:
@@ -152,8 +156,7 @@ def _reranking_claims() -> Lines:
     yield from judge_claim(claim, settings, lead("MIL-CPB", _PLAIN))
     claim = "In re-ranking, the bag constraint helps: MIL-CPB beats the same model with σ = 1"
     yield from judge_claim(claim, settings, lead("MIL-CPB", cpb.UNCONSTRAINED))
-    # Ten bags hold all the photos of a Div400 query, so PMIL-CPB has nothing to choose there.
-    choosing = {name: scores for name, scores in settings.items() if "Div400" not in name}
+    choosing = _of_reranking(keep=retrieval.with_a_choice)
     claim = "In re-ranking, PMIL-CPB beats MIL-CPB (Table 2)"
     yield from judge_claim(claim, choosing, lead("PMIL-CPB", "MIL-CPB"))
     claim = "In re-ranking, PMIL-CPB beats WsMIL and Schroff's ranker (Table 3)"
