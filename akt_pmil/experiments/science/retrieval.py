@@ -11,8 +11,6 @@ from akt_pmil.evaluation import format_intervals, paired
 from akt_pmil.metrics import purity
 from akt_pmil.protocols import cpb
 
-__all__: list[str] = []
-
 DATASETS = ("mirflickr", "nuswide")
 PURITY_BAG_COUNT, N_PURITY_DRAWS = 20, 2
 _PURITY_SIZES = np.arange(50, 201, 25)  # the paper's, for bags of 15

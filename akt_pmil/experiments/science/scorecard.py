@@ -7,6 +7,7 @@ from functools import partial
 
 import pandas as pd
 
+from akt_pmil._runner import run_options
 from akt_pmil.experiments.science import classic, transfer
 from akt_pmil.experiments.science.claims import _akt_mil, _pmil_cpb
 from akt_pmil.experiments.science.claims._comparisons import Lines, beats, judge, judge_claim, tidy
@@ -29,6 +30,7 @@ def ours(n_repeats: int = transfer.N_REPEATS) -> pd.DataFrame:
     return _card(_auto_mil_claims(), few_shot, _pmil_cpb.tag_ranker_claims())
 
 
+@run_options()
 def main_effects(n_repeats: int = transfer.N_REPEATS) -> pd.DataFrame:
     """Give each effect's ``mean``, ``low`` and ``high`` in points, and the ``paper``'s value."""
     methods = ["AKT-MIL", "MILEAGE", "CCCL"]
@@ -62,5 +64,6 @@ def _auto_mil_claims() -> Lines:
     yield from judge_claim(claim, settings, partial(beats, winners=auto, losers=others))
 
 
+@run_options()  # so that each method's published rows are checked once, and not for each claim
 def _card(*parts: Lines) -> pd.DataFrame:
     return pd.DataFrame([line for part in parts for line in part]).fillna("")

@@ -18,8 +18,6 @@ from akt_pmil.protocols.akt import (
 )
 from akt_pmil.solvers import AKTProblem, solve_akt, solve_hinge
 
-__all__: list[str] = []
-
 PAPER_DATASETS = ("mirflickr", "corel2000")
 RATIOS = (0.2, 0.4, 0.6, 0.8, 1.0)
 N_REPEATS = 10  # of the paper's table and figures, and of the study of convergence

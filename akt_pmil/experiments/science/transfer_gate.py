@@ -23,8 +23,6 @@ from akt_pmil.protocols import akt
 from akt_pmil.protocols.shared import OwnMethod
 from akt_pmil.transfer import PreparedSources
 
-__all__: list[str] = []
-
 GATES: dict[str, dict[str, float]] = {
     "The gate": {},
     "The gate, γ = 0.25": {"gamma": 0.25},
