@@ -53,9 +53,13 @@ def transfer_claims(n_repeats: int) -> Lines:
         f"{data}, with Eq. 4 as printed": scores.replace({"method": {akt.PRINTED: AKT}})
         for data, scores in of_transfer([akt.PRINTED, *RIVALS, ALONE], n_studied, [_MOST]).items()
     }
+    held = {
+        f"{data}, with λ fixed at 0.5": rows[rows["method"] != AKT].replace({"method": {HALF: AKT}})
+        for data, rows in tuned.items()
+    }
 
     claim = "AKT-MIL is the best of six methods (Table 1)"
-    yield from judge_claim(claim, tuned | printed, beats_at(_MOST, AKT, RIVALS, _RATIO))
+    yield from judge_claim(claim, tuned | printed | held, beats_at(_MOST, AKT, RIVALS, _RATIO))
     yield untested(
         "AKT-MIL reaches the AUC values of Table 1", "The paper's features are not public."
     )
