@@ -8,8 +8,8 @@ from typer import Argument, Exit, Option
 
 from akt_pmil.cli._options import Command
 
-# Between them, these ask for every row behind the two papers' tables and figures.
-_PAPER_NOTEBOOKS = ("transfer", "ablation", "retrieval", "reranking", "cpb_when")
+# Between them, these ask for every row behind the two papers' tables, figures and maps.
+_PAPER_NOTEBOOKS = ("transfer", "ablation", "akt_when", "retrieval", "reranking", "cpb_when")
 
 
 class PairedParameters(Command):
