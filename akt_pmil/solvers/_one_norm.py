@@ -152,12 +152,12 @@ def _pivot(
     for n_pivots in range(max_pivots):
         # Pricing: the entering variable is that of the steepest descending edge.
         enter, direction, rate, steepest = -1, 0.0, 0.0, 0.0
-        for k, variable in enumerate(nonbasic):
+        for k in range(len(nonbasic)):
             price, squared_norm = tableau[k, -1], 1.0
             for t in range(n_basic - 1):
                 price += basic_slopes[t] * tableau[k, t]
                 squared_norm += tableau[k, t] ** 2
-            left, right = left_slopes[variable], right_slopes[variable]
+            left, right = left_slopes[nonbasic[k]], right_slopes[nonbasic[k]]
             gain = max(price - right, left - price)
             if gain > _REDUCED_COST_TOL * right and gain**2 / squared_norm > steepest:
                 enter, rate, steepest = k, gain, gain**2 / squared_norm
@@ -170,8 +170,8 @@ def _pivot(
 
         # Ratio test: the steps at which basic variables reach zero.
         edge, n_breakpoints = tableau[enter], 0
-        for t, variable in enumerate(basic):
-            left, right = left_slopes[variable], right_slopes[variable]
+        for t in range(n_basic):
+            left, right = left_slopes[basic[t]], right_slopes[basic[t]]
             side = 1.0 if basic_slopes[t] == right else -1.0
             if side * direction * edge[t] > 1e-11 and right > left:
                 steps[n_breakpoints], crossing[n_breakpoints] = values[t] / (direction * edge[t]), t

@@ -158,12 +158,13 @@ def _descend(
             slots = rows = is_active.nonzero()[0]
             matrix, diagonal = np.ascontiguousarray(gram), gram.diagonal()[rows]
         # Solve on the active set, until its greatest violation is a fifth of the present one.
-        active_coef, offsets = coef[rows], groups[rows].searchsorted(group_numbers)
+        active_coef, active_gradient = coef[rows], gradient[rows]
+        offsets = groups[rows].searchsorted(group_numbers)
         n_steps = _smo_steps(
-            *(signs[rows], groups[rows], least_room, to_bound, active_coef, gradient[rows]),
-            *(matrix, slots, rows.view(np.uintp), diagonal),
+            *(signs[rows], groups[rows], least_room, to_bound, active_coef, active_gradient),
+            *(matrix, slots.view(np.uintp), rows.view(np.uintp), diagonal),
             *(offsets, (offsets[1:] - offsets[:-1] > 1).nonzero()[0]),
-            *np.empty((2, len(rows))),
+            *(up[rows] - active_gradient, down[rows] - active_gradient),
             max(kkt_tol, (1 / _TIGHTENING) * (max_up - min_down)),
             min(max_iter - n_iter, 100 + _STEPS_PER_ROW * len(rows)),
         )
@@ -220,19 +221,10 @@ def _smo_steps(
     """Increase one coefficient i and decrease another j, repeatedly; return the number of steps.
 
     Their kernel value is ``gram[rows[i], columns[j]]``; unsigned columns are quicker to look up.
-    The two masks are filled here. Added to a gradient, they hide the coefficients that cannot
-    increase, or cannot decrease.
+    Added to a gradient, the masks hide the coefficients that cannot increase, or cannot decrease.
     """
     n = len(rows)
-    changed_ranges = ((0, n), (0, 0))
     for n_iter in range(max_iter):
-        # Update the masks of the two groups that the last step changed.
-        for first, last in changed_ranges:
-            for t in range(first, last):
-                grow = 0.0 if to_bound[groups[t]] > least_room[groups[t]] else np.inf
-                shrink = 0.0 if coef[t] != 0 else np.inf
-                up_mask[t], down_mask[t] = (-grow, shrink) if signs[t] > 0 else (-shrink, grow)
-
         # The greatest KKT violation between groups.
         i, j, max_up, min_down = 0, 0, -np.inf, np.inf
         for t in range(n):
@@ -259,32 +251,36 @@ def _smo_steps(
             return n_iter
 
         # Second-order choice of j, as in LIBSVM: the greatest gain in the dual objective.
-        row_i = gram[rows[i]]
+        row_i = rows[i]
         if not within_group:
             best_gain = 0.0
             for t in range(n):
                 slope = max(max_up - gradient[t] - down_mask[t], 0.0)
-                curvature = max(diagonal[i] + diagonal[t] - 2 * row_i[columns[t]], _MIN_CURVATURE)
+                curvature = max(
+                    diagonal[i] + diagonal[t] - 2 * gram[row_i, columns[t]], _MIN_CURVATURE
+                )
                 if slope * slope > best_gain * curvature:
                     j, best_gain = t, slope * slope / curvature
 
         # Exact line search along the pair, clipped at the bounds.
-        row_j, g, h = gram[rows[j]], groups[i], groups[j]
-        curvature = max(diagonal[i] + diagonal[j] - 2 * row_i[columns[j]], _MIN_CURVATURE)
+        row_j, g, h = rows[j], groups[i], groups[j]
+        curvature = max(diagonal[i] + diagonal[j] - 2 * gram[row_i, columns[j]], _MIN_CURVATURE)
         step = (gradient[i] - gradient[j]) / curvature
-        for t, direction in ((i, 1), (j, -1)):
-            if signs[t] * direction < 0:
-                step = min(step, abs(coef[t]))
-            elif g != h:
-                step = min(step, to_bound[groups[t]])
+        room_i = abs(coef[i]) if signs[i] < 0 else np.inf if g == h else to_bound[g]
+        room_j = abs(coef[j]) if signs[j] > 0 else np.inf if g == h else to_bound[h]
+        step = min(step, min(room_i, room_j))
 
-        # Take the step, and update the gradient.
+        # Take the step, and update the masks of the two groups and the gradient.
         coef[i] += step
         coef[j] -= step
         if g != h:
             to_bound[g] -= signs[i] * step
             to_bound[h] += signs[j] * step
-        changed_ranges = ((offsets[g], offsets[g + 1]), (offsets[h], offsets[h + 1]))
+        for group in g, h:
+            grow = 0.0 if to_bound[group] > least_room[group] else np.inf
+            for t in range(offsets[group], offsets[group + 1]):
+                shrink = 0.0 if coef[t] != 0 else np.inf
+                up_mask[t], down_mask[t] = (-grow, shrink) if signs[t] > 0 else (-shrink, grow)
         for t in range(n):
-            gradient[t] -= step * (row_i[columns[t]] - row_j[columns[t]])
+            gradient[t] -= step * (gram[row_i, columns[t]] - gram[row_j, columns[t]])
     return max_iter
