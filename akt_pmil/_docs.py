@@ -23,6 +23,8 @@ _SHARED = {
             Approximate the kernel on this many random landmarks (Nyström), so that time and
             memory grow in proportion to the number of instances.""",
     "cutting_plane_parameters": """
+        C : float, default=1.0
+            The cost of the squared slacks.
         tol : float, default=0.01
             Stop when an iteration changes the objective by less than this fraction.
         max_iter : int, default=100
@@ -33,6 +35,16 @@ _SHARED = {
             ones, which brings the objective closer to its optimum.
         solver : {"fast", "cvxpy"}, default="fast"
             What solves the master problem: a Newton method, or its statement in CVXPY.""",
+    "sparse_mil_parameters": """
+        C : float, default=100.0
+            The cost of each class's mean loss.
+        positive_share : float, optional
+            The fraction σ of positive instances in a positive bag, if known; then ``p_i = 2σ − 1``.
+        pooling : {"max", "mean"}, default="max"
+            How a bag's score follows from those of its instances.
+        $kernel_parameters
+        $random_state
+        $positive""",
     "class_weight": """
         class_weight : dict or "balanced", optional
             Multiplies the loss of each class's bags; "balanced" gives the classes equal totals.""",

@@ -197,11 +197,9 @@ def check_bags(
     X = None if copy else _shared_rows(matrices)
     if X is None or X.dtype != dtype:
         X = np.concatenate(matrices, out=np.empty((sum(sizes), matrices[0].shape[1]), dtype))
-    packed = Bags.from_sizes(X, sizes)
-    if (row := _first_unusable_row(packed.X)) is not None:
-        index = int(np.searchsorted(packed.offsets, row, "right")) - 1
-        raise ValueError(f"bag {index} {_UNUSABLE} (instance {row - packed.offsets[index]})")
-    return packed
+    if _first_unusable_row(X) is not None:
+        check_bag_list(matrices)  # names the bag
+    return Bags.from_sizes(X, sizes)
 
 
 def check_bag_list(bags: Any, n_features: int | None = None) -> list[Any]:

@@ -11,12 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from akt_pmil import _parameters as param
-from akt_pmil._base._diagnostics import (
-    advising_on_memory,
-    blaming_the_scale,
-    check_training_scores,
-    most_iterations,
-)
+from akt_pmil._base import _diagnostics as diagnostics
 from akt_pmil._base._features import as_sequence, check_feature_names, feature_names
 from akt_pmil._base._labels import check_groups, check_labels, check_weights, weigh_classes
 from akt_pmil._base._witnesses import pose_problems, positive_sign
@@ -124,7 +119,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     ) -> Self:
         check_parameters(self)
         bags = as_sequence(bags)
-        with advising_on_memory(self):
+        with diagnostics.advising_on_memory(self):
             names, packed = feature_names(bags), self._pack(bags)
         labels = check_labels(y, len(packed))
         weights = check_weights(sample_weight, len(packed))
@@ -137,11 +132,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 
         # Fit new models and copy their state at the end, so that a failed fit changes nothing.
         shared = {"n_features_in_": packed.X.shape[1], "multilabel_": False}
-        with (
-            advising_on_memory(self),
-            few_threads(*packed.X.shape),
-            blaming_the_scale(packed.X, self),
-        ):
+        scale_check = diagnostics.blaming_the_scale(packed.X, self)
+        with diagnostics.advising_on_memory(self), few_threads(*packed.X.shape), scale_check:
             params, own_params = self._binary_params(bags), self.get_params(deep=False)
             models = [type(self)(**params) for _ in problems]
             for model, signs in zip(models, problems, strict=True):
@@ -150,8 +142,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
                 model._fit(packed, signs, costs, **extra)
                 model.__dict__.update(own_params)  # undoes `_binary_params`
             if not self._only_ranks:
-                check_training_scores(models, packed, problems, multilabel=labels.ndim == 2)
-        several = {**shared, "estimators_": models, **most_iterations(models)}
+                diagnostics.check_training_scores(models, packed, problems, labels.ndim == 2)
+        several = {**shared, "estimators_": models, **diagnostics.most_iterations(models)}
         self._replace_state(models[0].__dict__ if len(models) == 1 else several, names)
         self.classes_, self.positive_class_ = classes, positive
         self.multilabel_ = labels.ndim == 2

@@ -1,5 +1,6 @@
 """Which of two classes holds the witnesses, the instances that make a bag positive."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from akt_pmil._base._labels import binary_problems
 from akt_pmil._system import few_threads
 from akt_pmil.bags import Array, Bags, check_bag_list
-from akt_pmil.kernels import InstanceFunction, feature_sums, nystroem, resolve_gamma
+from akt_pmil.kernels import feature_sums, nystroem, resolve_gamma
 
 # These limits bound the time and the memory of the choice. They were not tuned.
 _BAGS_PER_CLASS, _MOST_INSTANCES, _MOST_VALUES = 100, 50_000, 20_000_000
@@ -77,13 +78,11 @@ def _lead(bags: Bags, y: Array) -> float:
     treats both classes alike. If the witnesses are in ``y``, each bag's highest score separates the
     classes well. Its lowest score does not, since both classes hold background instances.
     """
-    gamma = resolve_gamma("mean", bags.X)
-    landmarks, projection = nystroem(bags.X, _LANDMARKS, gamma, random_state=0)
-    sums = feature_sums(bags, InstanceFunction(projection, 0.0, landmarks, gamma))
-    means = sums / bags.sizes[:, None]
+    features = nystroem(bags.X, _LANDMARKS, resolve_gamma("mean", bags.X), random_state=0)
+    means = feature_sums(bags, features) / bags.sizes[:, None]
     penalty = max(means.var(axis=0).sum(), 1e-12)
     coef = ridge_regression(means - means.mean(axis=0), y - y.mean(), penalty)
-    scores = InstanceFunction(projection @ coef, 0.0, landmarks, gamma)(bags.X)
+    scores = replace(features, weights=features.weights @ coef)(bags.X)
     return _effect_size(bags.max(scores), y) - _effect_size(-bags.max(-scores), y)
 
 

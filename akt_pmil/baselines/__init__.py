@@ -8,10 +8,9 @@ from akt_pmil.baselines._dkt import DKT
 from akt_pmil.baselines._gmi import GMISVM
 from akt_pmil.baselines._mean_logistic import MeanLogistic
 from akt_pmil.baselines._mileage import MILEAGE
-from akt_pmil.baselines._miles import MILES
 from akt_pmil.baselines._misvm import SILSVM, BagMISVM, InstanceMISVM
 from akt_pmil.baselines._mitl import MITL
-from akt_pmil.baselines._prototypes import ISMIL, MMMIL
+from akt_pmil.baselines._prototypes import ISMIL, MILES, MMMIL
 from akt_pmil.baselines._schroff import SchroffRanker
 from akt_pmil.baselines._set_kernel import SetKernelSVM
 from akt_pmil.baselines._sparse_mil import SparseMIL, WeightedSparseMIL

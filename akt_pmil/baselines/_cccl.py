@@ -6,19 +6,13 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from akt_pmil import _parameters as param
+from akt_pmil import transfer
 from akt_pmil._base import WeightedBagClassifier
 from akt_pmil._sklearn import StrOptions
 from akt_pmil._system import check_fits
 from akt_pmil.bags import Array, Bags
 from akt_pmil.kernels import InstanceFunction, mean_squared_distance
 from akt_pmil.solvers import solve_boxes
-from akt_pmil.transfer import (
-    PreparedSources,
-    SourcesMixin,
-    check_sources,
-    once_per_bags,
-    once_per_sources,
-)
 
 _LEAST_ERROR = 1e-3  # keeps a round's vote finite and positive
 
@@ -35,7 +29,7 @@ class _Learner:
 
 
 @param.estimator_class
-class CCCL(SourcesMixin, WeightedBagClassifier):
+class CCCL(transfer.SourcesMixin, WeightedBagClassifier):
     """Cross-category transfer by label propagation and AdaBoost (Qi et al., 2011).
 
     This is a reconstruction from the paper's abstract and from memory. An image x is its bag's
@@ -86,7 +80,7 @@ class CCCL(SourcesMixin, WeightedBagClassifier):
     _stored: ClassVar = ["chosen_", "votes_", "errors_", "_learners_"]
 
     def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
-        sources = check_sources(self.sources, bags)
+        sources = transfer.check_sources(self.sources, bags)
         names = [None, *(sources.by_name if sources else [])]
         propagators: list[InstanceFunction | None] = [None]
         propagators += _propagators(sources, self.kernel, self.gamma_scale) if sources else []
@@ -133,14 +127,14 @@ class CCCL(SourcesMixin, WeightedBagClassifier):
         return np.array([learner(bags) for learner in self._learners_])
 
 
-@once_per_bags
+@transfer.once_per_bags
 def _images(bags: Bags) -> Array:
     return np.column_stack([bags.mean(bags.X), np.ones(len(bags))])
 
 
-@once_per_sources
+@transfer.once_per_sources
 def _propagators(
-    sources: PreparedSources, kernel: str, gamma_scale: float
+    sources: transfer.PreparedSources, kernel: str, gamma_scale: float
 ) -> list[InstanceFunction]:
     result = []
     for source in sources.by_name.values():
@@ -155,7 +149,7 @@ def _propagators(
     return result
 
 
-@once_per_bags
+@transfer.once_per_bags
 def _propagate(bags: Bags, propagator: InstanceFunction | None) -> Array:
     """Return v(x) for each image; it is the constant 1 for the target's own classifier."""
     images = _images(bags)

@@ -21,8 +21,8 @@ class GMISVM(ConstrainedBagClassifier):
 
         min_d max_α −½ αᵀ(Σ_t d_t (K + 11ᵀ) ⊙ y^t y^tᵀ + I/C) α
 
-    :class:`~akt_pmil.MILCPB` is the case ν = 0, and scores instances and bags in the same way. The
-    defaults are the paper's best setting.
+    :class:`~akt_pmil.MILCPB` is the case ν = 0. It has the same fitted attributes, and scores
+    instances and bags in the same way. The defaults are the paper's best setting.
 
     Parameters
     ----------
@@ -30,23 +30,12 @@ class GMISVM(ConstrainedBagClassifier):
         The least fraction μ of positive instances in a positive bag.
     negative_share : float in [0, 1), default=0.0
         The greatest fraction ν of them in a negative bag (the paper's γ); less than ``sigma``.
-    C : float, default=1.0
-        The cost of the squared slacks.
     $kernel_parameters
     $cutting_plane_parameters
     $class_weight
     random_state : int or RandomState, optional
         Seeds the restarts and the landmarks.
     $positive
-
-    Attributes
-    ----------
-    instance_labels_ : ndarray of shape (n_instances,)
-        The soft labels, between −1 and 1, of the training instances in order.
-    labellings_ : ndarray of shape (n_iter_, n_instances)
-        The working set. The other attributes of :class:`~akt_pmil.MILCPB` are here too.
-    objective_ : float
-        The value of the problem over the working set.
 
     Examples
     --------

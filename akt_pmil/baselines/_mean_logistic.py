@@ -61,14 +61,9 @@ class MeanLogistic(GroupedBagClassifier):
     __metadata_request__predict_proba: ClassVar = {"bags": UNUSED}
 
     def predict_proba(self, bags: Any) -> Array:
-        """Give the probability of each class.
+        """Give each bag a row of class probabilities, which sums to 1 unless labels may overlap.
 
         $takes_bags
-
-        Returns
-        -------
-        ndarray of shape (n_bags, n_classes)
-            Each row sums to 1, unless a bag may have several labels.
         """
         return class_probabilities(self.decision_function(bags), self.multilabel_)
 

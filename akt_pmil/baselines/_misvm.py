@@ -1,5 +1,6 @@
 """SIL-SVM, mi-SVM and MI-SVM: a bag scores as its best instance does."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import ClassVar
 
@@ -85,14 +86,19 @@ class _Alternating(SILSVM):
 
     _stored: ClassVar = ["_function_", "objective_", "n_iter_", "objective_path_"]
 
-    def _record_iteration(self, path: list[float], unchanged: bool) -> bool:
-        """Record the objectives so far, and say whether this iteration is the last."""
-        self.objective_path_, self.objective_, self.n_iter_ = np.array(path), path[-1], len(path)
-        if unchanged or (len(path) > 1 and abs(path[-2] - path[-1]) <= self.tol * path[-1]):
-            return True
-        if len(path) == self.max_iter:
+    def _alternate(self, svm: InstanceSVM, guess: Array, refit: Callable[[Array], Array]) -> Array:
+        """Repeat ``refit``, which fits ``svm`` and guesses anew; return the last fit's guess."""
+        path: list[float] = []
+        for _ in range(self.max_iter):
+            fitted, guess = guess, refit(guess)
+            path.append(svm.objective)
+            has_settled = len(path) > 1 and abs(path[-2] - path[-1]) <= self.tol * path[-1]
+            if has_settled or np.array_equal(fitted, guess):
+                break
+        else:
             warn_not_converged(type(self).__name__, self.max_iter)
-        return len(path) == self.max_iter
+        self.objective_path_, self.objective_, self.n_iter_ = np.array(path), path[-1], len(path)
+        return fitted
 
 
 @param.estimator_class
@@ -140,13 +146,7 @@ class InstanceMISVM(_Alternating):
         if (coef := self._coarse_start(kernel_matrix, bags, y, costs)) is not None:
             svm.start_from(coef)
             labels = _relabel(bags, y, kernel_matrix.matrix @ coef)
-        path = []
-        while True:
-            new_labels = _relabel(bags, y, svm.fit(labels))
-            path.append(svm.objective)
-            if self._record_iteration(path, np.array_equal(new_labels, labels)):
-                break
-            labels = new_labels
+        labels = self._alternate(svm, labels, lambda labels: _relabel(bags, y, svm.fit(labels)))
         self._function_, self.instance_labels_ = svm.function(), bags.split(labels)
         return svm.coef
 
@@ -172,7 +172,7 @@ class BagMISVM(_Alternating):
     tol : float, default=1e-4
         Also stop when an iteration lowers the objective by less than this fraction.
     max_iter : int, default=200
-        The maximum number of iterations, after the one on the means.
+        The maximum number of iterations. The fit on the means does not count as one.
     $class_weight
     $random_state
     $positive
@@ -183,10 +183,7 @@ class BagMISVM(_Alternating):
         The position of each positive training bag's witness within it.
     objective_ : float
         The last objective.
-    objective_path_ : ndarray of shape (n_iter_,)
-        The objective after each iteration on witnesses.
-    n_iter_ : int
-        The number of those iterations.
+    $iterations
 
     $example_bags
     >>> BagMISVM().fit(bags, [1, 1, 0, 0]).witnesses_
@@ -208,15 +205,12 @@ class BagMISVM(_Alternating):
         else:
             pooled.svm.start_from(coef)
             scores = (kernel_matrix.matrix @ coef)[pooled.positive]
-        witnesses = _top_rows(positive, scores)
-        path = []
-        while True:
-            scores = pooled.fit(np.bincount(witnesses, minlength=len(positive.X)).astype(float))
-            path.append(pooled.svm.objective)
-            new_witnesses = _top_rows(positive, scores)
-            if self._record_iteration(path, np.array_equal(new_witnesses, witnesses)):
-                break
-            witnesses = new_witnesses
+
+        def refit(witnesses: Array) -> Array:
+            weights = np.bincount(witnesses, minlength=len(positive.X)).astype(float)
+            return _top_rows(positive, pooled.fit(weights))
+
+        witnesses = self._alternate(pooled.svm, _top_rows(positive, scores), refit)
         self._function_, self.witnesses_ = pooled.function(), witnesses - positive.offsets[:-1]
         return pooled.coef
 

@@ -1,4 +1,4 @@
-"""IS-MIL and MM-MIL: bags embedded on one chosen instance of each bag."""
+"""MILES, IS-MIL and MM-MIL: a bag is embedded as its similarities to prototype instances."""
 
 from typing import ClassVar
 
@@ -12,11 +12,95 @@ from akt_pmil import _parameters as param
 from akt_pmil._base import WeightedBagClassifier, warn_not_converged
 from akt_pmil._system import check_matrix_fits
 from akt_pmil.bags import Array, Bags
-from akt_pmil.baselines._miles import PrototypeClassifier
-from akt_pmil.kernels import bag_similarity, negative_log_density, resolve_gamma
+from akt_pmil.kernels import bag_similarity, negative_log_density, rbf_times, resolve_gamma
+from akt_pmil.solvers import solve_one_norm_svm
 from akt_pmil.transfer import once_per_bags
 
 _CANDIDATES = 1024  # instances embedded at a time
+
+
+@param.estimator_class
+class PrototypeClassifier(WeightedBagClassifier):
+    """Scores ``coef_·z + intercept_``, where z holds a bag's similarities to ``prototypes_``."""
+
+    gamma: param.Gamma = "mean"
+    gamma_scale: param.PositiveFloat = 1.0
+
+    _stored: ClassVar = ["prototypes_", "coef_", "intercept_", "gamma_"]
+
+    def _score_instances(self, X: Array) -> Array:
+        return rbf_times(X, self.prototypes_, self.gamma_, self.coef_) + self.intercept_
+
+    def _score_bags(self, bags: Bags) -> Array:
+        return bag_similarity(bags, self.prototypes_, self.gamma_, self.coef_) + self.intercept_
+
+
+@param.estimator_class
+class MILES(PrototypeClassifier):
+    """Multiple-instance learning via embedded instance selection (Chen, Bi and Wang, 2006).
+
+    Every training instance ``x^k`` is a prototype, and a bag maps to
+    ``z_k = max_j exp(−γ ‖x_j − x^k‖²)``. A linear programme, solved exactly, minimises ::
+
+        ‖w‖₁ + C Σ_i [1 − Y_i (w·z_i + b)]+
+
+    and so keeps few prototypes. An instance scores as a bag of one. In the paper's symbols,
+    ``γ = 1/σ²``, and a positive bag costs ``μ/λ`` and a negative one ``(1 − μ)/λ``.
+
+    Parameters
+    ----------
+    C : float, default=2.5
+        The cost of each bag's loss; the default is the paper's ``μ = 0.5``, ``λ = 0.2``.
+    $gamma
+    $gamma_scale
+    n_components : int, optional
+        Take only this many random instances as prototypes, so that time and memory grow in
+        proportion to the number of instances.
+    $class_weight
+    random_state : int or RandomState, optional
+        Draws those prototypes.
+    $positive
+
+    Attributes
+    ----------
+    prototypes_ : ndarray of shape (n_prototypes, n_features)
+        The instances with a weight other than zero.
+    coef_ : ndarray of shape (n_prototypes,)
+        Their weights.
+    intercept_ : float
+        The bias.
+    gamma_ : float
+        The γ used.
+    objective_ : float
+        The minimum.
+    dual_gap_ : float
+        A bound on the error of ``objective_``, from the dual programme.
+
+    $example_bags
+    >>> MILES().fit(bags, [1, 1, 0, 0]).prototypes_
+    array([[5.]])
+    """
+
+    C: param.PositiveFloat = 2.5
+    n_components: param.Rank = None
+    random_state: param.Seed = None
+
+    _stored: ClassVar = [*PrototypeClassifier._stored, "objective_", "dual_gap_"]
+
+    def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
+        candidates = bags.X
+        if self.n_components is not None:
+            order = check_random_state(self.random_state).permutation(len(candidates))
+            candidates = candidates[np.sort(order[: self.n_components])]
+        remedy = "Set n_components (such as 500) to use fewer prototypes."
+        check_matrix_fits("embedding", (len(bags), len(candidates)), remedy, n_copies=2)
+        self.gamma_ = resolve_gamma(self.gamma, bags.X, self.gamma_scale)
+        embedding = bag_similarity(bags, candidates, self.gamma_)
+        result = solve_one_norm_svm(embedding, y, self.C * weights)
+        support = np.flatnonzero(result.coef)
+        self.prototypes_, self.coef_ = candidates[support], result.coef[support]
+        self.intercept_ = result.intercept
+        self.objective_, self.dual_gap_ = result.objective, result.dual_gap
 
 
 def _select(bags: Bags, y: Array, gamma: float, n_neighbors: int) -> Array:
@@ -76,8 +160,6 @@ class ISMIL(PrototypeClassifier):
     """
 
     C: param.PositiveFloat = 1.0
-    gamma: param.Gamma = "mean"
-    gamma_scale: param.PositiveFloat = 1.0
     n_neighbors: param.PositiveInt = 10
     n_rounds: param.PositiveInt = 5
 
@@ -122,7 +204,7 @@ class ISMIL(PrototypeClassifier):
 
 
 @param.estimator_class
-class MMMIL(WeightedBagClassifier):
+class MMMIL(PrototypeClassifier):
     """MM-MIL (Wang, Si and Zhang, 2012): a logistic mixture, for a concept with several clusters.
 
     This is a reconstruction from the paper's abstract and from memory. Each positive bag gives its
@@ -179,15 +261,13 @@ class MMMIL(WeightedBagClassifier):
 
     n_experts: param.PositiveInt = 3
     C: param.PositiveFloat = 10.0
-    gamma: param.Gamma = "mean"
-    gamma_scale: param.PositiveFloat = 1.0
     n_neighbors: param.PositiveInt = 10
     n_init: param.PositiveInt = 1
     tol: param.PositiveFloat = 1e-4
     max_iter: param.PositiveInt = 1000
     random_state: param.Seed = None
 
-    _stored: ClassVar = ["prototypes_", "coef_", "intercept_", "gamma_", "objective_", "n_iter_"]
+    _stored: ClassVar = [*PrototypeClassifier._stored, "objective_", "n_iter_"]
 
     def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
         self.gamma_ = resolve_gamma(self.gamma, bags.X, self.gamma_scale)

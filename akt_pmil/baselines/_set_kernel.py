@@ -6,24 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from akt_pmil import _parameters as param
+from akt_pmil import kernels
 from akt_pmil._base import WeightedBagClassifier
 from akt_pmil._system import check_matrix_fits
 from akt_pmil.bags import Array, Bags, check_bags
-from akt_pmil.kernels import (
-    BIAS_FEATURE,
-    LEAST_SET_KERNEL,
-    InstanceFunction,
-    KernelChoice,
-    check_kernel,
-    feature_sums,
-    low_rank_norms,
-    nystroem,
-    resolve_gamma,
-    sample_instances,
-    set_kernel,
-    set_norms,
-    set_rank,
-)
 from akt_pmil.solvers import HingeProblem, solve_hinge, solve_smo
 
 
@@ -70,7 +56,7 @@ class SetKernelSVM(WeightedBagClassifier):
     """
 
     C: param.PositiveFloat = 10.0
-    kernel: KernelChoice = "rbf"
+    kernel: kernels.KernelChoice = "rbf"
     gamma: param.Gamma = "mean"
     gamma_scale: param.PositiveFloat = 1.0
     n_components: param.SetRank = "auto"
@@ -89,7 +75,7 @@ class SetKernelSVM(WeightedBagClassifier):
     ]
 
     def _fit(self, bags: Bags, y: Array, weights: Array) -> None:
-        self.n_components_ = set_rank(self.n_components, bags)
+        self.n_components_ = kernels.set_rank(self.n_components, bags)
         if self.n_components_ is None:
             self._fit_exact(check_bags(bags), y, weights)
         else:
@@ -98,32 +84,32 @@ class SetKernelSVM(WeightedBagClassifier):
     def _fit_exact(self, bags: Bags, y: Array, weights: Array) -> None:
         remedy = "Set n_components (such as 200) for a low-rank kernel."
         check_matrix_fits("kernel matrix", (len(bags), len(bags)), remedy, n_copies=2)
-        gamma = resolve_gamma(self.gamma, bags.X, self.gamma_scale)
-        check_kernel(self.kernel, bags.X, gamma)
-        gram = set_kernel(bags, gamma, self.kernel)
-        norms = np.sqrt(np.maximum(gram.diagonal(), LEAST_SET_KERNEL))
+        gamma = kernels.resolve_gamma(self.gamma, bags.X, self.gamma_scale)
+        kernels.check_kernel(self.kernel, bags.X, gamma)
+        gram = kernels.set_kernel(bags, gamma, self.kernel)
+        norms = np.sqrt(np.maximum(gram.diagonal(), kernels.LEAST_SET_KERNEL))
         gram /= np.outer(norms, norms)
         result = solve_smo(gram, y, self.C * weights)
         self.dual_coef_, self.intercept_ = result.coef, result.intercept
         instance_coef = bags.spread(result.coef / norms)
-        function = InstanceFunction(instance_coef, 0.0, bags.X, gamma, self.kernel)
+        function = kernels.InstanceFunction(instance_coef, 0.0, bags.X, gamma, self.kernel)
         self._function_ = function.on_support()
 
     def _fit_low_rank(self, bags: Bags, y: Array, weights: Array, rank: int) -> None:
-        sample = sample_instances(bags.X, rank, self.random_state)
-        gamma = resolve_gamma(self.gamma, sample, self.gamma_scale)
-        check_kernel(self.kernel, sample, gamma)
-        landmarks, projection = nystroem(sample, rank, gamma, self.random_state, self.kernel)
-        self._feature_map_ = InstanceFunction(projection, 0.0, landmarks, gamma, self.kernel)
-        Z = feature_sums(bags, self._feature_map_)
-        Z /= low_rank_norms(Z, bags, self.kernel)[:, None]
+        sample = kernels.sample_instances(bags.X, rank, self.random_state)
+        gamma = kernels.resolve_gamma(self.gamma, sample, self.gamma_scale)
+        kernels.check_kernel(self.kernel, sample, gamma)
+        self._feature_map_ = kernels.nystroem(sample, rank, gamma, self.random_state, self.kernel)
+        Z = kernels.feature_sums(bags, self._feature_map_)
+        Z /= kernels.low_rank_norms(Z, bags, self.kernel)[:, None]
         mean = Z.mean(axis=0)
-        Z = np.column_stack([Z - mean, np.full(len(Z), BIAS_FEATURE)])
+        Z = np.column_stack([Z - mean, np.full(len(Z), kernels.BIAS_FEATURE)])
         result = solve_hinge(HingeProblem(Z, y, self.C * weights))
         self.dual_coef_ = y * result.dual
-        self.intercept_ = float(BIAS_FEATURE * result.coef[-1] - mean @ result.coef[:-1])
+        self.intercept_ = float(kernels.BIAS_FEATURE * result.coef[-1] - mean @ result.coef[:-1])
         self._coef_ = result.coef[:-1]
-        self._function_ = replace(self._feature_map_, weights=projection @ self._coef_)
+        landmark_coef = self._feature_map_.weights @ self._coef_
+        self._function_ = replace(self._feature_map_, weights=landmark_coef)
 
     def _score_instances(self, X: Array) -> Array:
         if self._function_.kernel != "rbf":  # Only there does every instance have a norm of 1.
@@ -132,8 +118,8 @@ class SetKernelSVM(WeightedBagClassifier):
 
     def _score_bags(self, bags: Bags) -> Array:
         if self.n_components_ is not None:
-            sums = feature_sums(bags, self._feature_map_)
-            norms = low_rank_norms(sums, bags, self._function_.kernel)
+            sums = kernels.feature_sums(bags, self._feature_map_)
+            norms = kernels.low_rank_norms(sums, bags, self._function_.kernel)
             return sums @ self._coef_ / norms + self.intercept_
-        norms = set_norms(bags, self._function_.gamma, self._function_.kernel)
+        norms = kernels.set_norms(bags, self._function_.gamma, self._function_.kernel)
         return bags.sum(self._function_(bags.X)) / norms + self.intercept_

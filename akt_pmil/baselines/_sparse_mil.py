@@ -28,15 +28,7 @@ class SparseMIL(KernelMixin, WeightedBagClassifier):
 
     Parameters
     ----------
-    C : float, default=100.0
-        The cost of each class's mean loss.
-    positive_share : float, optional
-        The fraction σ of positive instances in a positive bag, if known; then ``p_i = 2σ − 1``.
-    pooling : {"max", "mean"}, default="max"
-        How a bag's score follows from those of its instances.
-    $kernel_parameters
-    $random_state
-    $positive
+    $sparse_mil_parameters
 
     Attributes
     ----------
@@ -90,19 +82,11 @@ class WeightedSparseMIL(SparseMIL):
 
     Parameters
     ----------
-    C : float, default=100.0
-        The cost of each class's mean loss.
-    positive_share : float, optional
-        The fraction σ of positive instances in a positive bag, if known; then ``p_i = 2σ − 1``.
+    $sparse_mil_parameters
     temperature : float, default=1.0
         A greater value moves the weights more slowly.
     n_rounds : int, default=10
         The maximum number of fits; one gives sMIL.
-    pooling : {"max", "mean"}, default="max"
-        How a bag's score follows from those of its instances.
-    $kernel_parameters
-    $random_state
-    $positive
 
     Attributes
     ----------

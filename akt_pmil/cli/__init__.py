@@ -54,7 +54,7 @@ def main(args: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # A notebook's is not, and takes any text.
         sys.stdout.reconfigure(encoding="utf-8")
     if args is None:  # The process is ours. Collecting less garbage starts and ends it sooner.
-        gc.set_threshold(10_000)
+        gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     # SIGTERM ends the command by an exception, so that its temporary files are removed.
     before = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))

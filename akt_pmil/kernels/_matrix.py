@@ -137,12 +137,13 @@ def resolve_gamma(gamma: float | str, X: Array, scale: float = 1.0) -> float:
 
 def nystroem(
     X: Array, n_components: int, gamma: float, random_state: Any, kernel: Kernel = "rbf"
-) -> tuple[Array, Array]:
-    """Draw landmarks, and the projection that makes ``K(X, landmarks) @ projection`` a factor."""
+) -> InstanceFunction:
+    """Draw landmarks, and return the map from X to a factor of its kernel matrix."""
     size = min(n_components, len(X))
     check_fits(4 * size**2, f"A Nyström map on {size:,} landmarks", "Lower n_components.")
     landmarks = X[np.sort(check_random_state(random_state).permutation(len(X))[:size])]
-    return landmarks, nystroem_projection(kernel_values(kernel, landmarks, landmarks, gamma))
+    projection = nystroem_projection(kernel_values(kernel, landmarks, landmarks, gamma))
+    return InstanceFunction(projection, 0.0, landmarks, gamma, kernel)
 
 
 def nystroem_projection(among_landmarks: Array, tol: float = 1e-10) -> Array:
@@ -191,8 +192,7 @@ class KernelMixin:
             return KernelMatrix(matrix, False, X, gamma, kernel=self.kernel)
         rank = min(self.n_components, n_rows)
         check_matrix_fits("kernel factor", (n_rows, rank), "Lower n_components.", n_copies)
-        landmarks, projection = nystroem(X, rank, gamma, self.random_state, self.kernel)
-        padded = np.pad(projection, [(0, 0), (0, 1)])
-        factor = InstanceFunction(padded, 0.0, landmarks, gamma, self.kernel)(X)
+        features = nystroem(X, rank, gamma, self.random_state, self.kernel)
+        factor = replace(features, weights=np.pad(features.weights, [(0, 0), (0, 1)]))(X)
         factor[:, -1] = self._constant
-        return KernelMatrix(factor, True, landmarks, gamma, projection, self.kernel)
+        return KernelMatrix(factor, True, features.centers, gamma, features.weights, self.kernel)

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from akt_pmil._system import check_fits, compiled
-from akt_pmil.bags import Array, Bags, slices
+from akt_pmil.bags import Array, Bags, check_bags, slices
 from akt_pmil.kernels._matrix import InstanceFunction, Kernel, kernel_values
 from akt_pmil.kernels._rbf import rbf
 
@@ -22,7 +22,7 @@ _DEFAULT_RANK = 512  # landmarks beyond that; not tuned
 _SAMPLE = 4096  # instances, enough to estimate a bandwidth
 _BLOCK = 1024  # instances whose low-rank features are computed at a time
 _TILE = 512  # instances along each side of one piece of the instance kernel
-_SMALL_BAG = 100  # instances; for more, a matrix product is faster than a loop over pairs
+_SMALL_TILE = 128  # the same, where only each bag with itself is wanted
 
 
 def set_kernel(bags: Bags, gamma: float, kernel: Kernel = "rbf") -> Array:
@@ -47,16 +47,11 @@ def cross_set_kernel(bags: Bags, others: Bags, gamma: float) -> Array:
 
 def set_norms(bags: Bags, gamma: float, kernel: Kernel = "rbf") -> Array:
     """Return ``√S(B, B)`` for each bag."""
-    totals = np.empty(len(bags))
-    small = (bags.sizes <= _SMALL_BAG) & (kernel == "rbf")
-    part = bags if small.all() else bags.take(small)
-    sums = np.zeros(len(part))
-    _add_self_sums(sums, part.X.astype(np.float64, copy=False), part.offsets, gamma)
-    totals[small] = sums
-    for index in np.flatnonzero(~small):
-        bag = bags.X[bags.offsets[index] : bags.offsets[index + 1]].astype(np.float64, copy=False)
-        totals[index] = set_kernel(Bags.from_sizes(bag, [len(bag)]), gamma, kernel).item()
-    return np.sqrt(np.maximum(totals, LEAST_SET_KERNEL))
+    if kernel == "rbf" and len(bags) == len(bags.X):
+        return np.ones(len(bags))
+    parts = (check_bags(part) for _, part in bags.blocks(_SMALL_TILE))  # as float64
+    totals = [set_kernel(part, gamma, kernel).diagonal().copy() for part in parts]
+    return np.sqrt(np.maximum(np.concatenate(totals), LEAST_SET_KERNEL))
 
 
 @compiled()
@@ -70,19 +65,6 @@ def _add_tile(total: Array, tile: Array, rows: Array, columns: Array, weight: fl
         else:
             for j in range(len(columns)):
                 total[rows[i], columns[j]] += weight * tile[i, j]
-
-
-@compiled(fastmath={"reassoc", "contract"})
-def _add_self_sums(totals: Array, X: Array, offsets: Array, gamma: float) -> None:
-    """Add S(B, B) to each bag's total, by a loop over its pairs of instances."""
-    for bag in range(len(totals)):
-        for i in range(offsets[bag], offsets[bag + 1]):
-            totals[bag] += 1
-            for j in range(offsets[bag], i):
-                distance = 0.0
-                for k in range(X.shape[1]):
-                    distance += (X[i, k] - X[j, k]) ** 2
-                totals[bag] += 2 * np.exp(-gamma * distance)
 
 
 def set_rank(n_components: int | str | None, bags: Bags) -> int | None:

@@ -8,16 +8,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from akt_pmil import _parameters as param
+from akt_pmil import solvers
 from akt_pmil._base import WeightedBagClassifier, balanced_cut, warn_not_converged
 from akt_pmil.bags import Array, Bags
 from akt_pmil.kernels import KernelMixin
-from akt_pmil.solvers import (
-    FeasibleSet,
-    LabelKernels,
-    solve_cutting_plane,
-    solve_master,
-    solve_master_cvxpy,
-)
 
 # A factor with fewer rows than this many times its columns is multiplied out, since the kernel
 # matrix is then the smaller system to solve.
@@ -66,15 +60,15 @@ class ConstrainedBagClassifier(KernelMixin, WeightedBagClassifier):
         elif len(matrix) <= _MAX_ROWS_PER_COLUMN * matrix.shape[1]:
             matrix, factored = matrix @ matrix.T, False
         # Algorithm 1, whose master problems are solved more tightly than its own tolerance.
-        fast = partial(solve_master, tol=float(np.clip(self.tol / 10, 1e-7, 1e-5)))
-        result = solve_cutting_plane(
-            LabelKernels(matrix, factored, self.C * bags.spread(weights)),
-            FeasibleSet(bags.offsets, y, self._max_flips(bags.sizes, y)),
+        fast = partial(solvers.solve_master, tol=float(np.clip(self.tol / 10, 1e-7, 1e-5)))
+        result = solvers.solve_cutting_plane(
+            solvers.LabelKernels(matrix, factored, self.C * bags.spread(weights)),
+            solvers.FeasibleSet(bags.offsets, y, self._max_flips(bags.sizes, y)),
             tol=self.tol,
             max_iter=self.max_iter,
             n_restarts=self.n_restarts,
             rng=check_random_state(self.random_state),
-            solve=fast if self.solver == "fast" else solve_master_cvxpy,
+            solve=fast if self.solver == "fast" else solvers.solve_master_cvxpy,
         )
         master = result.master
         self.labellings_ = result.labellings.astype(np.int8)
@@ -127,8 +121,6 @@ class MILCPB(ConstrainedBagClassifier):
     ----------
     sigma : float in (0, 1], default=0.6
         The least fraction of positive instances in a positive bag.
-    C : float, default=1.0
-        The cost of the squared slacks.
     $kernel_parameters
     $cutting_plane_parameters
     $class_weight

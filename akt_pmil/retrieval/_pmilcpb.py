@@ -1,7 +1,7 @@
-"""Progressive MIL-CPB."""
+"""Progressive MIL-CPB, and the ranking of tagged images from which it starts."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import field
 from itertools import chain, repeat
 from typing import Annotated, Any, ClassVar, Self
@@ -11,16 +11,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from akt_pmil import _base as base
 from akt_pmil import _parameters as param
-from akt_pmil._base import (
-    binary_problems,
-    check_feature_names,
-    check_labels,
-    check_tag_words,
-    most_iterations,
-    record_feature_names,
-)
 from akt_pmil._sklearn import check_parameters
+from akt_pmil._tags import tag_key
 from akt_pmil.bags import Array, check_instances
 from akt_pmil.kernels import KernelChoice
 from akt_pmil.retrieval._milcpb import MILCPB
@@ -52,8 +46,6 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
         default is the paper's rule, ``np.argsort(-scores)[:n]``.
     sigma : float in (0, 1], default=0.6
         The least fraction of relevant images in a positive bag.
-    C : float, default=1.0
-        The cost of the squared slacks.
     $kernel
     gamma : "mean" or float, default="mean"
         The RBF coefficient. "mean" is 1 over the mean squared distance within a stage's bags.
@@ -132,8 +124,8 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
         """
         check_parameters(self)
         table, X = X, check_instances(X)
-        check_tag_words(labels := check_labels(tagged, len(X), "image"))
-        classes, problems = binary_problems(labels, "image")
+        base.check_tag_words(labels := base.check_labels(tagged, len(X), "image"))
+        classes, problems = base.binary_problems(labels, "image")
         if len(problems) > 1:
             raise ValueError("tagged must hold two values: PMILCPB learns one query at a time")
         rng = check_random_state(self.random_state)
@@ -161,8 +153,8 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
             if n_taken == len(queue):
                 break
         self.classes_, self.n_features_in_ = classes, X.shape[1]
-        record_feature_names(self, [table])
-        self.__dict__.update(most_iterations(stages))
+        base.record_feature_names(self, [table])
+        self.__dict__.update(base.most_iterations(stages))
         self.stages_, self.stage_n_bags_ = stages, stage_n_bags
         self.selected_, self.negatives_ = queue[:n_taken].copy(), untagged[:n_taken].copy()
         self.instance_labels_ = stages[-1].instance_labels_[:n_taken]
@@ -182,7 +174,7 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
             Greater scores are more relevant, and those above zero predict the tag.
         """
         check_is_fitted(self)
-        check_feature_names(self, [X])
+        base.check_feature_names(self, [X])
         last = self.stages_[-1]
         return last.score_instances(check_instances(X)) - last.threshold_
 
@@ -251,3 +243,39 @@ def _initial_order(tagged: Array, rank_score: Any, rng: np.random.RandomState) -
     if len(missing := rows[np.isnan(scores[rows])]):
         raise ValueError(f"the rank_score of tagged image {missing[0]} is NaN")
     return rows[np.argsort(-scores[rows], stable=True)]
+
+
+def tag_rank_score(tags: Iterable[Iterable[str]], query: str) -> Array:
+    """Score images by Eq. 7 of the PMIL-CPB paper: ``−position + 1 / n_tags``.
+
+    An image ranks high if the query comes early among few tags. Case and spacing are ignored.
+
+    Parameters
+    ----------
+    tags : iterable of iterable of str
+        Each image's tags, in the order in which they were written.
+    query : str
+        The tag searched for.
+
+    Returns
+    -------
+    ndarray of shape (n_images,)
+        The scores, with ``−inf`` for images that lack the tag.
+
+    Examples
+    --------
+    >>> from akt_pmil import tag_rank_score
+    >>> tag_rank_score([["Sky"], ["sea", "sky"], ["car"]], "sky").tolist()
+    [0.0, -1.5, -inf]
+    """
+    wanted, scores = tag_key(query), []
+    for index, written in enumerate(tags):
+        if isinstance(written, str):
+            raise ValueError(f"the tags of image {index} are one string: pass a list of tags")
+        keys = [tag_key(tag) for tag in written]
+        if wanted in keys:
+            position = keys.index(wanted) + 1
+            scores.append(-position + 1 / len(keys))
+        else:
+            scores.append(-np.inf)
+    return np.array(scores)

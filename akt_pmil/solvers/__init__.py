@@ -10,7 +10,6 @@ from akt_pmil.solvers._smo import solve_smo
 from akt_pmil.solvers._streamed_ridge import RidgeResult, solve_streamed_ridge
 from akt_pmil.solvers.akt._descent import AKTProblem, AKTResult, Mixture, solve_akt
 from akt_pmil.solvers.akt._hinge import HingeProblem, HingeResult, solve_hinge, solve_hinge_cvxpy
-from akt_pmil.solvers.cpb._cutting_plane import solve_cutting_plane
+from akt_pmil.solvers.cpb._cutting_plane import FeasibleSet, solve_cutting_plane
 from akt_pmil.solvers.cpb._label_kernels import LabelKernels
-from akt_pmil.solvers.cpb._label_search import FeasibleSet
 from akt_pmil.solvers.cpb._master import solve_master, solve_master_cvxpy

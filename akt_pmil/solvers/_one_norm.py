@@ -119,7 +119,7 @@ def _simplex(
         basic = np.concatenate([support, first_residual + off_margin, [far_loss]])
         nonbasic = np.concatenate([first_residual + on_margin, entering])
         work = slopes[basic], np.empty(len(basic)), np.empty_like(basic)
-        if not _pivot(tableau, basic, nonbasic, slopes, left_slopes, right_slopes, *work):
+        if not _pivot(tableau, basic, nonbasic, (slopes, left_slopes, right_slopes), work):
             break
         support = np.sort(basic[basic < first_residual])
         on_margin = np.sort(nonbasic[nonbasic >= first_residual]) - first_residual
@@ -132,22 +132,13 @@ def _columns(Z: Array, signs: Array, which: Array) -> Array:
 
 
 @compiled(fastmath={"reassoc", "contract"})
-def _pivot(
-    tableau: Array,
-    basic: Array,
-    nonbasic: Array,
-    slopes: Array,
-    left_slopes: Array,
-    right_slopes: Array,
-    basic_slopes: Array,
-    steps: Array,
-    crossing: Array,
-) -> int:
+def _pivot(tableau: Array, basic: Array, nonbasic: Array, all_slopes: tuple, work: tuple) -> int:
     """Follow steepest edges until none descends; return the number of pivots.
 
     ``tableau`` has a row for each non-basic variable, then the values of the basic ones. The last
-    basic variable has a slope of 1 on both sides. ``steps`` and ``crossing`` are work space.
+    basic variable has a slope of 1 on both sides.
     """
+    (slopes, left_slopes, right_slopes), (basic_slopes, steps, crossing) = all_slopes, work
     values, n_basic, max_pivots = tableau[-1], len(basic), _PIVOTS_PER_COLUMN * len(nonbasic)
     for n_pivots in range(max_pivots):
         # Pricing: the entering variable is that of the steepest descending edge.

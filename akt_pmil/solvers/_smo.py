@@ -21,6 +21,7 @@ and the rows that never violate are never computed.
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from akt_pmil._system import compiled
 from akt_pmil.bags import Array
@@ -76,7 +77,7 @@ def solve_smo(
     n_iter, kkt_tol = 0, min(_FIRST_KKT_TOL * tol, 0.1)
     while True:
         # Solve to a KKT tolerance, which is tightened until the duality gap is small enough.
-        n_iter += _descend(gram, signs, costs, groups, coef, gradient, kkt_tol, max_iter - n_iter)
+        n_iter += _descend((gram, signs, costs, groups), coef, gradient, kkt_tol, max_iter - n_iter)
         # Duality gap, with the best intercept for these coefficients.
         scores = signs * margins - gradient
         residuals = np.maximum.reduceat(signs * gradient, offsets[:-1])
@@ -119,17 +120,9 @@ def _make_feasible(coef: Array, signs: Array, costs: Array, groups: Array) -> Ar
     return signs * balance(duals, signs)
 
 
-def _descend(
-    gram: Array | KernelRows,
-    signs: Array,
-    costs: Array,
-    groups: Array,
-    coef: Array,
-    gradient: Array,
-    kkt_tol: float,
-    max_iter: int,
-) -> int:
+def _descend(problem: tuple, coef: Array, gradient: Array, kkt_tol: float, max_iter: int) -> int:
     """Update ``coef`` and ``gradient`` until no KKT violation exceeds ``kkt_tol``; count steps."""
+    gram, signs, costs, groups = problem
     to_bound = costs.copy()  # how far each group is below its upper bound
     np.subtract.at(to_bound, groups, np.abs(coef))
     least_room, positive, n_iter = _BOUND_TOL * costs, signs > 0, 0
@@ -160,11 +153,11 @@ def _descend(
         # Solve on the active set, until its greatest violation is a fifth of the present one.
         active_coef, active_gradient = coef[rows], gradient[rows]
         offsets = groups[rows].searchsorted(group_numbers)
+        masks = up[rows] - active_gradient, down[rows] - active_gradient
         n_steps = _smo_steps(
-            *(signs[rows], groups[rows], least_room, to_bound, active_coef, active_gradient),
-            *(matrix, slots.view(np.uintp), rows.view(np.uintp), diagonal),
-            *(offsets, (offsets[1:] - offsets[:-1] > 1).nonzero()[0]),
-            *(up[rows] - active_gradient, down[rows] - active_gradient),
+            (signs[rows], active_coef, active_gradient, *masks),
+            (matrix, slots.view(np.uintp), rows.view(np.uintp), diagonal),
+            (groups[rows], offsets, (np.diff(offsets) > 1).nonzero()[0], to_bound, least_room),
             max(kkt_tol, (1 / _TIGHTENING) * (max_up - min_down)),
             min(max_iter - n_iter, 100 + _STEPS_PER_ROW * len(rows)),
         )
@@ -181,7 +174,8 @@ def _violators(up: Array, down: Array, is_computed: Array) -> Array:
 
     The very worst new rows tend to be alike, so that most would be computed in vain.
     """
-    middle, chosen = (up.max() + down.min()) / 2, []
+    middle = (up.max() + down.min()) / 2
+    chosen: list[ArrayLike] = []
     for excess in up - middle, middle - down:
         worst = np.argpartition(np.where(is_computed, -excess, np.inf), _N_COMPUTED)[:_N_COMPUTED]
         new = np.flatnonzero(~is_computed & (excess > _LEAST_EXCESS * excess.max()))
@@ -200,29 +194,15 @@ def _subtract_rows(gradient: Array, gram: Array, rows: Array, changes: Array) ->
 
 
 @compiled(error_model="numpy")
-def _smo_steps(
-    signs: Array,
-    groups: Array,
-    least_room: Array,
-    to_bound: Array,
-    coef: Array,
-    gradient: Array,
-    gram: Array,
-    rows: Array,
-    columns: Array,
-    diagonal: Array,
-    offsets: Array,
-    shared_groups: Array,
-    up_mask: Array,
-    down_mask: Array,
-    kkt_tol: float,
-    max_iter: int,
-) -> int:
+def _smo_steps(state: tuple, kernel: tuple, grouping: tuple, kkt_tol: float, max_iter: int) -> int:
     """Increase one coefficient i and decrease another j, repeatedly; return the number of steps.
 
     Their kernel value is ``gram[rows[i], columns[j]]``; unsigned columns are quicker to look up.
     Added to a gradient, the masks hide the coefficients that cannot increase, or cannot decrease.
     """
+    signs, coef, gradient, up_mask, down_mask = state
+    gram, rows, columns, diagonal = kernel
+    groups, offsets, shared_groups, to_bound, least_room = grouping
     n = len(rows)
     for n_iter in range(max_iter):
         # The greatest KKT violation between groups.

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
-from akt_pmil.solvers.cpb._cutting_plane import solve_cutting_plane
+from akt_pmil.solvers.cpb._cutting_plane import FeasibleSet, search_labels, solve_cutting_plane
 from akt_pmil.solvers.cpb._label_kernels import LabelKernels
-from akt_pmil.solvers.cpb._label_search import FeasibleSet, search_labels
 from akt_pmil.solvers.cpb._master import solve_master, solve_master_cvxpy
 
 

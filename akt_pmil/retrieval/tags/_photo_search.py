@@ -22,8 +22,7 @@ from akt_pmil._base import check_feature_names, record_feature_names
 from akt_pmil._sklearn import StrOptions, check_parameters
 from akt_pmil._tags import MIN_PHOTOS, STOP_WORDS, split_tags, tag_key
 from akt_pmil.bags import Array, check_instances
-from akt_pmil.retrieval._pmilcpb import PMILCPB
-from akt_pmil.retrieval._tag_order import tag_rank_score
+from akt_pmil.retrieval._pmilcpb import PMILCPB, tag_rank_score
 from akt_pmil.retrieval.tags._classes import exclusive_groups
 from akt_pmil.retrieval.tags._doubt import WEAK_FEATURES, tag_doubts
 from akt_pmil.retrieval.tags._evidence import is_learnable, picture_factor

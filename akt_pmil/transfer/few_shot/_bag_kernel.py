@@ -62,8 +62,7 @@ class BagMetric:
     def feature_map(self, X: Array, rank: int, random_state: Any) -> InstanceFunction:
         """Draw landmarks from X, and return the Nyström features of transformed instances."""
         X = X if self.transform is None else X @ self.transform
-        landmarks, projection = kernels.nystroem(X, rank, self.gamma, random_state)
-        return InstanceFunction(projection, 0.0, landmarks, self.gamma)
+        return kernels.nystroem(X, rank, self.gamma, random_state)
 
     def features(self, bags: Bags, feature_map: InstanceFunction) -> Array:
         """Give vectors ``(μ(B), g(B))``, whose distances approximate this one."""
@@ -125,8 +124,9 @@ def solve_low_rank(
 ) -> tuple[Array, float, RidgePath]:
     """Solve on ``rank`` landmarks among the bags' features, and return those landmarks too."""
     rate = kernel_rate(kernels.mean_squared_distance(features))
-    centers, projection = kernels.nystroem(features, rank, rate, seed)
-    Z = kernels.rbf_times(features, centers, rate, projection)
+    feature_map = kernels.nystroem(features, rank, rate, seed)
+    Z, centers, projection = feature_map(features), feature_map.centers, feature_map.weights
+    assert centers is not None
     penalties = alphas * kernel_variance(np.sum(Z.mean(axis=0) ** 2))
     path = solve_factored_ridge_path(Z, y, weights, penalties, groups)
     return centers, rate, replace(path, coef=path.coef @ projection.T)
