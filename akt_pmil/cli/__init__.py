@@ -15,11 +15,9 @@ from typing import Annotated, Any
 
 import typer
 
-from akt_pmil.cli._options import Command
+from akt_pmil.cli._options import Command, with_option_groups
 from akt_pmil.cli._reproduce import PairedParameters, reproduce
-from akt_pmil.cli.bags._evaluate import evaluate
-from akt_pmil.cli.bags._fit import fit
-from akt_pmil.cli.bags._predict import predict
+from akt_pmil.cli.bags._commands import evaluate, fit, predict
 from akt_pmil.cli.photos._commands import audit, features, search
 
 app = typer.Typer(
@@ -30,7 +28,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (evaluate, fit, predict, features, search, audit):
-    app.command(cls=Command)(command)
+    app.command(cls=Command)(with_option_groups(command))
 app.command(cls=PairedParameters)(reproduce)
 
 

@@ -19,18 +19,8 @@ from akt_pmil.evaluation._methods import (
 from akt_pmil.evaluation._metrics import HeldOutBags
 from akt_pmil.evaluation._scoring import Answers, named_scorers, ranking_scores
 from akt_pmil.evaluation._splits import NamedSplit, fixed_splits, make_splits
-from akt_pmil.evaluation._statistics import (
-    LEVEL,
-    format_intervals,
-    format_p,
-    holm,
-    p_value,
-    paired,
-    summarize,
-    t_interval,
-    variance_factor,
-)
 from akt_pmil.evaluation._task import LearningTask, SourceBags, class_names, define_task
 from akt_pmil.evaluation._training import Fold, Learner, check_grid, unset
+from akt_pmil.evaluation.statistics import format_intervals, paired, summarize
 
 __all__ = ["Comparison", "evaluate"]

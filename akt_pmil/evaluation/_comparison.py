@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-import akt_pmil.evaluation._statistics as statistics
+import akt_pmil.evaluation.statistics as statistics
 from akt_pmil.evaluation._display import draw, latex_table, lay_out, score_title
-from akt_pmil.evaluation._statistics import Columns, as_list, format_intervals, shared_units
+from akt_pmil.evaluation.statistics import Columns, as_list, format_intervals, shared_units
 from akt_pmil.io import listing
 
 

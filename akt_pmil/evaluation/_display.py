@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from akt_pmil._system import require
-from akt_pmil.evaluation._statistics import LEVEL, format_intervals, format_p, is_error
+from akt_pmil.evaluation.statistics import LEVEL, format_intervals, format_p, is_error
 
 _TITLES = {
     **{"auc": "AUC", "roc_auc": "AUC", "instance_auc": "instance AUC", "ap": "AP", "f1": "F1"},

@@ -8,9 +8,9 @@ from akt_pmil.evaluation._display import score_title
 from akt_pmil.evaluation._metrics import HeldOutBags, Measured
 from akt_pmil.evaluation._scoring import Answers
 from akt_pmil.evaluation._splits import NamedSplit, repeats_of
-from akt_pmil.evaluation._statistics import differences, possible_range
 from akt_pmil.evaluation._task import LearningTask
 from akt_pmil.evaluation._training import Fold
+from akt_pmil.evaluation.statistics import differences, possible_range
 
 _OUR_NAMES = {"roc_auc": "auc", "roc_auc_ovr": "auc"}
 

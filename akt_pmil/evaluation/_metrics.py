@@ -17,8 +17,8 @@ from scipy import stats
 from akt_pmil.bags import Array
 from akt_pmil.evaluation._scoring import predictions_from
 from akt_pmil.evaluation._splits import NamedSplit
-from akt_pmil.evaluation._statistics import LEVEL, t_interval, variance_factor
 from akt_pmil.evaluation._task import LearningTask
+from akt_pmil.evaluation.statistics import LEVEL, t_interval, variance_factor
 
 # No interval is given for fewer tested groups or bags than these: in all, in a regression, and in
 # the rarer class. With fewer, the intervals of simulated studies missed the truth too often.

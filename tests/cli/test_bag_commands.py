@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 
 from akt_pmil import AKTMIL, BagScaler, load_model, read_bags, save_model
 from akt_pmil.baselines import MILES, BagMISVM, InstanceMISVM, SetKernelSVM, SparseMIL
+from akt_pmil.cli._options import TrainingOptions
 from akt_pmil.cli.bags._methods import Request
 from akt_pmil.datasets import make_bags, make_transfer_bags
 from akt_pmil.io.formats._archive import write_archive
@@ -43,7 +44,7 @@ def run(command_line):
 
 
 def named(*methods):
-    return list(Request(methods, None, None, sources=None).methods)
+    return list(Request(methods, TrainingOptions()).methods)
 
 
 def frame(text):

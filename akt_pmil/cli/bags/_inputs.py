@@ -1,6 +1,5 @@
 """Reading the bags that a command is given."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from akt_pmil import io
 from akt_pmil._base import witness_class
 from akt_pmil.bags import BagData
+from akt_pmil.cli._options import BagOptions
 from akt_pmil.evaluation import LearningTask, SourceBags, class_names
 from akt_pmil.io import Column, ColumnOptions
 from akt_pmil.transfer import each_against_the_rest
@@ -77,26 +77,20 @@ def files_behind(*paths: Path | None) -> list[Path]:
     return found
 
 
-def choose_columns(
-    bag: str | None,
-    labels: Sequence[str] | None,
-    ignore: Sequence[str] | None,
-    keep: Sequence[str] | None,
-    group: str | None,
-    skip_unlabelled: bool,
-    fold: str | None = None,
-) -> ColumnOptions:
-    named = [_column(label) for label in dict.fromkeys(labels or ())]
-    for column in set(ignore or ()) & {bag, *(labels or ()), *(keep or ()), group, fold}:
+def choose_columns(given: BagOptions, fold: str | None = None) -> ColumnOptions:
+    bag, group, labels = given.bag_column, given.group_column, given.label_column or []
+    ignore, keep = given.ignore_column or [], given.keep_column or []
+    named = [_column(label) for label in dict.fromkeys(labels)]
+    for column in set(ignore) & {bag, *labels, *keep, group, fold}:
         raise ValueError(f"the column {column} has both --ignore-column and a use: give only one")
     return ColumnOptions(
         bag=None if bag is None else _column(bag),
         label=named if len(named) > 1 else next(iter(named), None),
-        ignore=[_column(column) for column in ignore or ()],
-        keep=[_column(column) for column in keep or ()],
+        ignore=[_column(column) for column in ignore],
+        keep=[_column(column) for column in keep],
         group=None if group is None else group.lower() not in ("none", "false") and _column(group),
         fold=None if fold is None else _column(fold),
-        skip_unlabelled=skip_unlabelled,
+        skip_unlabelled=given.skip_unlabelled,
     )
 
 
@@ -112,10 +106,10 @@ def photo_settings(path: Path, features: str | None, network: str | None) -> dic
 
 
 def add_sources(
-    task: LearningTask, data: BagData, paths: Sequence[Path] | None, reader: Reader
+    task: LearningTask, data: BagData, paths: list[Path], reader: Reader
 ) -> LearningTask:
     """Read the sources: one from a file of two classes, and else one for each class or label."""
-    paths = list(dict.fromkeys(paths or ()))
+    paths = list(dict.fromkeys(paths))
     # Sources need not have the columns that were named, and are never split.
     reader = reader.choosing(lenient=True)
     found: SourceBags = {}

@@ -9,7 +9,9 @@ from typing import Any
 
 from akt_pmil import evaluation
 from akt_pmil.bags import BagData
-from akt_pmil.cli.bags._inputs import Reader, add_sources
+from akt_pmil.cli._options import BagOptions, TrainingOptions
+from akt_pmil.cli._outputs import Outputs
+from akt_pmil.cli.bags import _inputs as inputs
 from akt_pmil.evaluation import LearningTask
 from akt_pmil.methods import METHODS, names_of
 
@@ -28,25 +30,31 @@ class Request:
     values to try, and the only one of each parameter that is set.
     """
 
-    def __init__(self, methods: Texts, settings: Texts, tune: Texts, sources: Any) -> None:
+    def __init__(self, methods: Texts, training: TrainingOptions) -> None:
         self.methods = _find_methods([x.strip() for text in methods or () for x in text.split(",")])
-        self.settings, self.sources = _assignments("--set", settings, _value), sources
-        self.tuned = _assignments("--tune", tune, lambda text: [*map(_value, text.split(","))])
+        self.training, self.sources = training, training.sources or []
+        self.settings = _assignments("--set", training.settings, _value)
+        self.tuned = _assignments("--tune", training.tune, lambda x: [*map(_value, x.split(","))])
         for name in self.settings.keys() & self.tuned.keys():
             raise ValueError(f"{name} has both --set and --tune: give one of them")
         self.grid = {key: [value] for key, value in self.settings.items()} | self.tuned
         if self.methods:
             self.grids(self.methods, regression=False)
 
-    def task(
-        self, data: BagData, reader: Reader, positive: Any, regression: bool | None, seed: int
-    ) -> LearningTask:
-        """Decide between classes and a number, unless a flag has, and read the sources."""
-        if regression is None and self.sources:
-            regression = False
+    def read(
+        self, given: BagOptions, outputs: Outputs, jobs: int, fold_column: str | None = None
+    ) -> tuple[inputs.Reader, BagData, LearningTask]:
+        """Read the bags and any sources, which no output may replace, and decide what to learn."""
+        training = self.training
+        photos = inputs.photo_settings(given.file, training.features, training.network)
+        reader = inputs.Reader(inputs.choose_columns(given, fold_column), photos, jobs)
+        outputs.protect(inputs.files_behind(given.file, *given.labels or (), *self.sources))
+        outputs.protect(reader.network_files())
+        data = reader.read(given.file, given.labels)
+        regression = False if self.sources and training.regression is None else training.regression
         regression = evaluation.wants_regression(self.methods, regression)
-        task = evaluation.define_task(data, positive, regression, seed)
-        return add_sources(task, data, self.sources, reader)
+        task = evaluation.define_task(data, training.positive, regression, training.seed)
+        return reader, data, inputs.add_sources(task, data, self.sources, reader)
 
     def grids(self, methods: dict[str, Any], regression: bool) -> dict[str, dict[str, Any]]:
         """Give each method the values of those parameters that it has."""

@@ -10,15 +10,8 @@ import pandas as pd
 from typer import echo
 
 from akt_pmil.bags import Array, BagData
-from akt_pmil.evaluation import (
-    HeldOutBags,
-    HeldOutComparison,
-    LearningTask,
-    NamedSplit,
-    format_intervals,
-    format_p,
-    score_title,
-)
+from akt_pmil.evaluation import HeldOutBags, HeldOutComparison, LearningTask, score_title
+from akt_pmil.evaluation.statistics import format_intervals, format_p
 
 Table = tuple[list[str], Iterator[Any]]
 
@@ -44,7 +37,8 @@ def describe(task: LearningTask) -> str:
     return text + (f"; sources: {len(task.sources)}" if task.sources else "")
 
 
-def describe_splits(task: LearningTask, splits: list[NamedSplit], fixed: bool) -> str:
+def describe_splits(task: LearningTask, result: HeldOutComparison, fixed: bool) -> str:
+    splits, groups = result.splits, task.units
     n_trained, n_tested = (round(np.mean([len(split[k]) for split in splits])) for k in (0, 1))
     tests = np.concatenate([split.test for split in splits])
     if len(splits) == 1:
@@ -56,7 +50,6 @@ def describe_splits(task: LearningTask, splits: list[NamedSplit], fixed: bool) -
             f"{len(splits)} given splits, whose test sets overlap; each trains on about "
             f"{n_trained:,} bags and tests on {n_tested:,}"
         )
-    groups = task.units
     divides_a_group = any(set(groups[x.train]) & set(groups[x.test]) for x in splits)
     if task.groups is not None and not divides_a_group:
         text += f", keeping each of {groups.max() + 1:,} groups whole"

@@ -89,13 +89,11 @@ def features(
 
 
 def search(
-    folder: options.Photos,
+    given: options.CollectionOptions,
     query: Annotated[
         str | None,
         Argument(metavar="[QUERY]", help="A tag, or several for one thing: dog,dogs,puppy."),
     ] = None,
-    table: options.Tags = None,
-    by_folder: options.ByFolder = False,
     like: Annotated[
         list[Path] | None,
         Option(metavar="PHOTO", help="Find photos like this one; repeat it for several examples."),
@@ -115,12 +113,9 @@ def search(
         SearchFeatures | None,
         Option("--features", help="Classical by default; pretrained (the deep extra) is better."),
     ] = None,
-    network: options.Network = None,
     method: Annotated[
         Method, Option(case_sensitive=False, help="What learns a query from the pictures.")
     ] = "tagranker",
-    seed: options.Seed = 0,
-    jobs: options.Jobs = -1,
 ) -> None:
     """Rank every photo by a tag, by examples, by a description, or by several of these.
 
@@ -152,10 +147,10 @@ def search(
 
     if not (csv or html):
         csv, html = Path("search.csv"), Path("search.html")
-    network = network or (DEFAULT_TEXT_MODEL if text else None)
+    network = given.network or (DEFAULT_TEXT_MODEL if text else None)
     kind = kind or ("pretrained" if network else "classical")
     network = network_name(kind, network)
-    collection = Collection(folder, table, by_folder)
+    collection = Collection(given.folder, given.tags, given.by_folder)
     with Outputs() as outputs:
         csv_scratch, html_scratch = outputs.file(csv), outputs.file(html)
         outputs.protect([*collection.files, *network_files(network), *examples])
@@ -166,18 +161,18 @@ def search(
                 load_photo(example)
             except ValueError as error:
                 raise ValueError(f"the example {error}") from None
-        if query is not None or table or by_folder:
+        if query is not None or given.tags or given.by_folder:
             collection.read_tags()
         if query is not None and not any(collection.tags):
             raise ValueError(
-                f"the photos in {folder} carry no keywords: give a table with --tags, or use "
-                "--folders, --like or --text"
+                f"the photos in {given.folder} carry no keywords: give a table with --tags, or "
+                "use --folders, --like or --text"
             )
         tagged = None if query is None else match_query(query, collection.tags).tagged
         words = search_network(network).transform_text([text])[0] if text and network else None
 
-        model = PhotoSearch(method=method, random_state=seed)
-        X, rows, example_vectors = collection.fit(model, network, jobs, examples)
+        model = PhotoSearch(method=method, random_state=given.seed)
+        X, rows, example_vectors = collection.fit(model, network, given.jobs, examples)
         with catch_warnings(record=True, action="always") as caught:
             similarity = None if words is None else X @ words
             scores = model.search(query, like=example_vectors, text=similarity)
@@ -193,7 +188,7 @@ def search(
             names = ", ".join(example.name for example in examples)
             wishes = [query, text and f"“{text}”", names and f"like {names}"]
             title = "; ".join(filter(None, wishes))
-            page = search_gallery(html, title, about, results, examples, top, jobs)
+            page = search_gallery(html, title, about, results, examples, top, given.jobs)
             html_scratch.write_text(page, "utf-8", errors="replace")
     for result in results[:_ROWS_SHOWN].itertuples():
         note = "  (not tagged)" if query and not result.tagged else ""
@@ -207,9 +202,7 @@ def search(
 
 
 def audit(
-    folder: options.Photos,
-    table: options.Tags = None,
-    by_folder: options.ByFolder = False,
+    given: options.CollectionOptions,
     csv: Annotated[
         Path | None,
         Option(metavar="OUT", help="Write the pairs of photo and tag, the most doubtful first."),
@@ -225,9 +218,6 @@ def audit(
         SearchFeatures,
         Option("--features", help="Pretrained needs the deep extra. Classical is far worse."),
     ] = "pretrained",
-    network: options.Network = None,
-    seed: options.Seed = 0,
-    jobs: options.Jobs = -1,
 ) -> None:
     """Check every tag of every photo, and suggest which to remove and which to add.
 
@@ -254,13 +244,13 @@ def audit(
 
     if not (csv or html):
         csv, html = Path("audit.csv"), Path("audit.html")
-    network = network_name(kind, network)
-    collection = Collection(folder, table, by_folder)
+    network = network_name(kind, given.network)
+    collection = Collection(given.folder, given.tags, given.by_folder)
     with Outputs() as outputs:
         csv_scratch, html_scratch = outputs.file(csv), outputs.file(html)
         outputs.protect([*collection.files, *network_files(network)])
         names, source = collection.names, collection.read_tags_to_check()
-        pairs, notes = collection.audit(network, seed, jobs)
+        pairs, notes = collection.audit(network, given.seed, given.jobs)
         suggestions = [pair for pair in pairs if pair.doubt > threshold]
         n_doubtful = sum(pair.tagged for pair in suggestions)
         counts = f"Doubtful: {n_doubtful:,}. Likely missing: {len(suggestions) - n_doubtful:,}."
@@ -272,7 +262,7 @@ def audit(
             rows = ((names[p.photo], p.tag, int(p.tagged), f"{p.doubt:.6f}") for p in pairs)
             write_csv(csv_scratch, ["file", "tag", "tagged", "doubt"], rows)
         if html:
-            page = audit_gallery(html, collection, " ".join(about), suggestions, top, jobs)
+            page = audit_gallery(html, collection, " ".join(about), suggestions, top, given.jobs)
             html_scratch.write_text(page, "utf-8", errors="replace")
     for pair in suggestions[:_ROWS_SHOWN]:
         change = "remove" if pair.tagged else "add"

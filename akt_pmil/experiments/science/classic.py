@@ -10,7 +10,7 @@ import pandas as pd
 from akt_pmil import AutoMIL, datasets
 from akt_pmil._runner import Row, run
 from akt_pmil.auto import fit_and_ablate
-from akt_pmil.evaluation import t_interval, variance_factor
+from akt_pmil.evaluation.statistics import t_interval, variance_factor
 from akt_pmil.metrics import auc
 from akt_pmil.protocols.benchmarks import (
     CLASSIC,

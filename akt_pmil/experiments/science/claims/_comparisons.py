@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from akt_pmil.evaluation import LEVEL, format_intervals, holm, p_value, t_interval
+from akt_pmil.evaluation.statistics import LEVEL, format_intervals, holm, p_value, t_interval
 
 HOLDS, FAILS, INCONCLUSIVE, UNTESTED = "holds", "does not hold", "inconclusive", "not tested"
 ScoresBySetting = dict[str, pd.DataFrame]

@@ -1,8 +1,6 @@
-"""The one rule for intervals and p-values, which the commands, the protocols and the book share.
+"""The one rule for intervals and p-values, which ``book/comparing.md`` states. Internal.
 
-An interval is Student's t over the independent units, such as categories or queries. Repeats within
-a unit share images, so they are averaged first. The folds of one data set are not independent,
-since they share training bags, so their variance has Nadeau and Bengio's (2003) correction.
+Repeats within a unit share images, so they are averaged first.
 """
 
 import re
