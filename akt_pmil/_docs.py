@@ -82,6 +82,24 @@ _SHARED = {
         ----------
         bags : sequence of array-like of shape (n_instances, n_features)
             The bags, which may differ in size.""",
+    "takes_instances": """
+        Parameters
+        ----------
+        X : array-like of shape (n_instances, n_features)
+            The instances, such as one bag.""",
+    "takes_images": """
+        Parameters
+        ----------
+        X : array-like of shape (n_images, n_features)
+            One row for each image.""",
+    "takes_photos": """
+        Parameters
+        ----------
+        photos : sequence of paths or pixel arrays""",
+    "takes_photo": """
+        Parameters
+        ----------
+        photo : path or pixel array""",
     "takes_labelled_bags": """
         $takes_bags
         y : array-like of shape (n_bags,) or (n_bags, n_labels)

@@ -15,10 +15,8 @@ def auc(y_true: Any, scores: Any) -> float:
 
     Parameters
     ----------
-    y_true : array-like of shape (n_items,)
-        The true labels, of both classes.
-    scores : array-like of shape (n_items,)
-        Greater scores rank first; a tie counts half.
+    y_true, scores : array-like of shape (n_items,)
+        The true labels, of both classes. Greater scores rank first; a tie counts half.
 
     Examples
     --------
@@ -50,10 +48,8 @@ def average_precision_at(y_true: Any, scores: Any, k: int = 100) -> float:
 
     Parameters
     ----------
-    y_true : array-like of shape (n_items,)
-        The true labels.
-    scores : array-like of shape (n_items,)
-        Greater scores rank first; tied items keep their order.
+    y_true, scores : array-like of shape (n_items,)
+        The true labels. Greater scores rank first; tied items keep their order.
     k : int, default=100
         The number of items retrieved.
 
@@ -75,10 +71,8 @@ def precision_at_recall(y_true: Any, scores: Any, recall: float = 0.15) -> float
 
     Parameters
     ----------
-    y_true : array-like of shape (n_items,)
-        The true labels, with at least one relevant item.
-    scores : array-like of shape (n_items,)
-        Greater scores rank first; tied items keep their order.
+    y_true, scores : array-like of shape (n_items,)
+        The true labels, some relevant. Greater scores rank first; tied items keep their order.
     recall : float, default=0.15
         A share in (0, 1].
 

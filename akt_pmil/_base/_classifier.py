@@ -77,10 +77,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def score_instances(self, X: Any) -> Array:
         """Score single instances.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_instances, n_features)
-            The instances, such as one bag.
+        $takes_instances
 
         Returns
         -------

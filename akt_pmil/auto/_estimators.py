@@ -36,12 +36,9 @@ class _AutoEstimator(BaseEstimator):
     __metadata_request__fit: ClassVar = {"bags": UNUSED}
 
     def fit(self, bags: Any, y: Any, groups: Any = None) -> Self:
-        """Learn from bags and their labels or targets.
+        """Learn from dense or sparse bags, and their labels or targets.
 
-        Parameters
-        ----------
-        bags : sequence of array-like or sparse matrix of shape (n_instances, n_features)
-            The training bags, which may differ in size.
+        $takes_bags
         y : array-like of shape (n_bags,) or (n_bags, n_targets)
             Class labels, or 0/1 for several labels. For the regressor, the numbers to predict.
         groups : array-like of shape (n_bags,), optional
@@ -53,12 +50,9 @@ class _AutoEstimator(BaseEstimator):
         return self
 
     def score_instances(self, X: Any) -> Array:
-        """Score single instances, for a ranking or a heat map.
+        """Score single instances, dense or sparse, for a ranking or a heat map.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_instances, n_features)
-            The instances, such as one bag.
+        $takes_instances
 
         Returns
         -------
@@ -185,14 +179,12 @@ class AutoMIL(_AutoEstimator, base.BagClassifier):
 
         There is a column for each of ``classes_``. Rows sum to 1, unless a bag has several labels.
 
-        Parameters
-        ----------
-        bags : sequence of array-like or sparse matrix of shape (n_instances, n_features)
-            The bags to score.
+        $takes_bags
         """
         return base.class_probabilities(self.decision_function(bags), self.multilabel_)
 
 
+@param.estimator_class
 class AutoMILRegressor(RegressorMixin, _AutoEstimator):
     """Predict a number for each bag, from the views of :class:`AutoMIL`.
 
@@ -201,10 +193,8 @@ class AutoMILRegressor(RegressorMixin, _AutoEstimator):
 
     Parameters
     ----------
-    views : str or list of str, optional
-        The families of views to fit, as for :class:`AutoMIL`.
-    random_state : int, RandomState or None, default=0
-        Seeds the folds, the trees and the landmarks.
+    views, random_state : optional
+        As in :class:`AutoMIL`.
 
     Attributes
     ----------
@@ -243,10 +233,7 @@ class AutoMILRegressor(RegressorMixin, _AutoEstimator):
     def predict(self, bags: Any) -> Array:
         """Predict each bag's target, or a row of them if there are several.
 
-        Parameters
-        ----------
-        bags : sequence of array-like or sparse matrix of shape (n_instances, n_features)
-            The bags.
+        $takes_bags
         """
         return _squeeze(self._scores(bags) * self._scale_ + self._mean_)
 

@@ -5,8 +5,7 @@ The names outside ``__all__`` serve the commands, the protocols and the book.
 
 from akt_pmil.evaluation._comparison import Comparison
 from akt_pmil.evaluation._display import score_title
-from akt_pmil.evaluation._evaluate import evaluate
-from akt_pmil.evaluation._held_out import HeldOutComparison
+from akt_pmil.evaluation._evaluate import HeldOutComparison, evaluate
 from akt_pmil.evaluation._methods import (
     BAG_SCORERS,
     POOLED,

@@ -3,7 +3,6 @@
 Each metric comes with every tested bag's influence on it: the bag's share of the metric's error.
 Summed within groups, the influences give the variance (for the AUC of single bags, DeLong's).
 Subtracting two methods' influences gives the variance of their paired difference.
-``benchmarks/study.py`` measures how often the intervals cover the truth.
 """
 
 from dataclasses import dataclass, replace

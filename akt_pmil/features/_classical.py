@@ -72,9 +72,7 @@ class RegionBags(_RegionExtractor):
     def regions(self, photo: Photo) -> Array:
         """Return each pixel's row in the bag, at the working size. Row 0 is the largest region.
 
-        Parameters
-        ----------
-        photo : path or pixel array
+        $takes_photo
         """
         return _to_pixels(_segment(*_colour_and_texture(self._load(photo))))
 

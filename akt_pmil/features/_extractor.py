@@ -45,9 +45,7 @@ class PhotoExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
     def fit(self, photos: Iterable[Photo], y: Any = None) -> Self:
         """Learn the codebooks of :class:`VisualWords`. The other features need no fit.
 
-        Parameters
-        ----------
-        photos : sequence of paths or pixel arrays
+        $takes_photos
         y : ignored
         """
         return self
@@ -55,9 +53,7 @@ class PhotoExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
     def transform(self, photos: Iterable[Photo]) -> Any:
         """Return an array with a row for each photo, or a list with a bag for each.
 
-        Parameters
-        ----------
-        photos : sequence of paths or pixel arrays
+        $takes_photos
             A photo that :func:`load_photo` cannot read raises a ValueError that names it.
         """
         return _gather([self._finish(values) for values in self._descriptions(photos)])
@@ -65,9 +61,7 @@ class PhotoExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
     def transform_readable(self, photos: Iterable[Photo]) -> tuple[Any, dict[int, str]]:
         """Return the readable photos' features, and a dict of each other's position and fault.
 
-        Parameters
-        ----------
-        photos : sequence of paths or pixel arrays
+        $takes_photos
         """
         features, skipped = [], {}
         for position, outcome in enumerate(self._outcomes(photos)):

@@ -80,9 +80,7 @@ class PretrainedFeatures(PhotoExtractor):
     def regions(self, photo: Photo) -> Array:
         """Return, for each pixel of ``load_photo(photo)``, its cell's row in the bag.
 
-        Parameters
-        ----------
-        photo : path or pixel array
+        $takes_photo
         """
         return grid_cells(load_photo(photo), self.grid or 1)
 

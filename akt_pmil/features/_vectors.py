@@ -36,8 +36,6 @@ class EnergyPCA(TransformerMixin, BaseEstimator):
         The mean and standard deviation of each training feature; the scale of a constant is 1.
     components_ : ndarray of shape (n_components, n_features)
         The principal axes.
-    n_features_in_ : int
-        The number of features.
 
     Examples
     --------
@@ -52,9 +50,7 @@ class EnergyPCA(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the scaling and the axes.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_photos, n_features)
+        $takes_images
         y : ignored
         """
         check_parameters(self)
@@ -74,9 +70,7 @@ class EnergyPCA(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Array:
         """Return each photo's coordinates on the axes.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_photos, n_features)
+        $takes_images
         """
         check_is_fitted(self)
         check_feature_names(self, [X])

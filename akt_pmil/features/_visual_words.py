@@ -84,9 +84,7 @@ class VisualWords(PhotoExtractor):
     def points(self, photo: Photo) -> dict[str, Array]:
         """Return a dict of each detector's points: rows of x, y and scale σ, in working pixels.
 
-        Parameters
-        ----------
-        photo : path or pixel array
+        $takes_photo
         """
         grey = cv2.cvtColor(self._load(photo), cv2.COLOR_RGB2GRAY)
         return dict(zip(_DETECTORS, _detect(grey), strict=True))

@@ -23,6 +23,7 @@ _BLOCK = 2**18  # values that are widened to float64 at a time
 _Transformer = Annotated[Any, HasMethods(["fit", "transform"]), None]
 
 
+@param.estimator_class
 class _InstanceTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """The public methods, around a subclass's ``_fit`` and ``_transform``."""
 
@@ -32,10 +33,7 @@ class _InstanceTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_key
     def fit(self, bags: Any, y: Any = None) -> Self:
         """Learn from the instances of all bags.
 
-        Parameters
-        ----------
-        bags : sequence of array-like of shape (n_instances, n_features)
-            The training bags.
+        $takes_bags
         y : array-like of shape (n_bags,), optional
             Their labels, which only a supervised transformer uses.
         """
@@ -46,10 +44,7 @@ class _InstanceTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_key
     def transform(self, bags: Any) -> list[Any]:
         """Return a list of the transformed bags, each with a row for each instance.
 
-        Parameters
-        ----------
-        bags : sequence of array-like of shape (n_instances, n_features)
-            The bags.
+        $takes_bags
         """
         check_is_fitted(self)
         return self._transform(base.as_sequence(bags))
@@ -67,8 +62,6 @@ class BagScaler(OneToOneFeatureMixin, _InstanceTransformer, auto_wrap_output_key
         The mean of each feature.
     scale_ : ndarray of shape (n_features,)
         The standard deviation of each feature, or 1 where it is constant.
-    feature_names_in_ : ndarray of shape (n_features,)
-        The names of the columns, if the bags were data frames.
 
     Examples
     --------
@@ -126,8 +119,6 @@ class BagTransformer(_InstanceTransformer, auto_wrap_output_keys=None):  # type:
     ----------
     transformer_ : transformer
         The fitted copy.
-    feature_names_in_ : ndarray of shape (n_features,)
-        The names of the columns, if the bags were data frames.
 
     Examples
     --------

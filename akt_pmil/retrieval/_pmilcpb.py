@@ -112,10 +112,7 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, tagged: Any, rank_score: Any = None) -> Self:
         """Learn from tagged and untagged images, and return the estimator.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_images, n_features)
-            One row for each image.
+        $takes_images
         tagged : array-like of shape (n_images,)
             Whether each image carries the query's tag: two values, of which the greater is yes.
         rank_score : array-like of shape (n_images,), optional
@@ -163,10 +160,7 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> Array:
         """Score images with the last stage's classifier, less its ``threshold_``, usually 0.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_images, n_features)
-            The images.
+        $takes_images
 
         Returns
         -------
@@ -183,10 +177,7 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         """Say whether each image is relevant, in values of the kind that ``tagged`` held.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_images, n_features)
-            The images.
+        $takes_images
         """
         relevant = self.decision_function(X) > 0
         return self.classes_[relevant.astype(int)]

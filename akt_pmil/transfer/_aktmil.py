@@ -153,10 +153,7 @@ class AKTMIL(SourcesMixin, WeightedBagClassifier):
     def target_weights(self, bags: Any) -> Array:
         """Return the gate: how far each bag's score rests on the target's own classifier.
 
-        Parameters
-        ----------
-        bags : sequence of array-like of shape (n_instances, n_features)
-            The bags.
+        $takes_bags
 
         Returns
         -------

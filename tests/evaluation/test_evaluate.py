@@ -23,7 +23,7 @@ from sklearn.preprocessing import FunctionTransformer, scale
 from akt_pmil import BagData, BagScaler, Comparison, FewShotMIL, evaluate, make_bag_pipeline
 from akt_pmil.baselines import BagMISVM
 from akt_pmil.datasets import make_bags, make_transfer_bags
-from akt_pmil.evaluation import _pooled, define_task, fixed_splits
+from akt_pmil.evaluation import _methods, define_task, fixed_splits
 from akt_pmil.evaluation._splits import random_splits
 
 
@@ -180,9 +180,9 @@ def test_the_baselines_ridge_is_scikit_learns(n_features):
     means, maxima = scale(bags.mean(axis=1)), scale(bags.max(axis=1))
     y = maxima[:, 0] + np.sin(np.arange(25)) + 7
     poolings = [means, maxima, np.hstack([means, maxima])]
-    peers = [(RidgeCV(X.shape[1] * _pooled._PENALTIES).fit(X, y), X) for X in poolings]
+    peers = [(RidgeCV(X.shape[1] * _methods._PENALTIES).fit(X, y), X) for X in poolings]
     peer, X = max(peers, key=lambda pair: pair[0].best_score_)
-    predicted = _pooled.PooledRidge(regression=True).fit(bags, y).predict(bags)
+    predicted = _methods.PooledRidge(regression=True).fit(bags, y).predict(bags)
     np.testing.assert_allclose(predicted[:, 0], peer.predict(X))
 
 
@@ -191,7 +191,7 @@ def test_the_baseline_is_not_made_confident_by_recognising_patients():
     bags = np.array(data.bags) + np.random.default_rng(0).normal(size=(20, 1, 5))[data.groups]
     bags = np.tanh(bags[..., :4] @ np.random.default_rng(1).normal(size=(4, 60)))
     grouped, plain = (
-        abs(_pooled.PooledRidge().fit(bags, data.labels, groups).decision_function(bags)).mean()
+        abs(_methods.PooledRidge().fit(bags, data.labels, groups).decision_function(bags)).mean()
         for groups in (data.groups, None)
     )
     assert grouped < plain / 2

@@ -149,11 +149,7 @@ class Inputs:
     def scaled(cls, data: Training, scaling: Scaling) -> "Inputs":
         if not data.is_sparse:  # the scaling is then linear
             return cls(scaling, data.bags, scaling(data.summary[:, 2]))
-        return cls(
-            scaling,
-            data.bags,
-            stack(list(map(bag_means, map_bags(scaling, data.bags)))),
-        )
+        return cls(scaling, data.bags, stack(list(map(bag_means, map_bags(scaling, data.bags)))))
 
     def scores(self, coef: Array) -> Array:
         """Return every instance's score under each model; ``coef`` has a row for each feature."""

@@ -69,8 +69,6 @@ class PhotoSearch(BaseEstimator):
         The remaining tags, which cannot be checked.
     exclusive_ : list of list of str
         Groups of tags of which a photo has at most one, as it has one class.
-    n_features_in_ : int
-        The number of features.
 
     Examples
     --------

@@ -69,8 +69,6 @@ class TagRanker(ClassifierMixin, BaseEstimator):
         The two values of a single tag, or the column numbers of several.
     share_ : ndarray of shape (n_tags,)
         The fraction of the training images that have each tag.
-    n_features_in_ : int
-        The number of features.
 
     Examples
     --------
@@ -93,9 +91,7 @@ class TagRanker(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, tagged: Any) -> Self:
         """Learn from tagged and untagged images.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_images, n_features)
+        $takes_images
         tagged : array-like or sparse matrix of shape (n_images,) or (n_images, n_tags)
             Which images have each tag: booleans, 0 and 1, or −1 and 1. A single tag may have any
             two values, of which the greater is yes.
@@ -130,9 +126,7 @@ class TagRanker(ClassifierMixin, BaseEstimator):
         The shape is (n_images,) or (n_images, n_tags), as ``tagged`` was. Greater scores rank
         first. The chance may stray outside [0, 1].
 
-        Parameters
-        ----------
-        X : array-like of shape (n_images, n_features)
+        $takes_images
         """
         check_is_fitted(self)
         check_feature_names(self, [X])
@@ -150,9 +144,7 @@ class TagRanker(ClassifierMixin, BaseEstimator):
 
         A single tag gets values of the kind that ``tagged`` held, and several get 0 and 1.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_images, n_features)
+        $takes_images
         """
         above = (self.decision_function(X) > 0).astype(int)
         return self.classes_[above] if self._one_tag_ else above
@@ -160,9 +152,7 @@ class TagRanker(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, tagged: Any) -> float:
         """Return the mean AUC against the tags, which lets a grid search do without true labels.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_images, n_features)
+        $takes_images
         tagged : array-like or sparse matrix of shape (n_images,) or (n_images, n_tags)
             The tags of these images, which should be held out from the fit.
         """
@@ -176,18 +166,14 @@ class TagRanker(ClassifierMixin, BaseEstimator):
     def doubt(self, X: Any, tagged: Any) -> Array:
         """Return the chance that each tag is wrong, or wrongly missing, shaped as ``tagged`` is.
 
-        Each image's picture and its other tags are scored by ridge regressions that never saw that
-        image. The rates of missing and of wrong tags are counted among the images that rank
-        highest and lowest, and Bayes' rule weighs the scores against the tag. The doubts of a tag
-        that the pictures do not predict stay below one half. Tags that exclude each other, as
-        classes do, are detected and judged together. Weak features give a warning.
+        Bayes' rule weighs each tag against what the picture and the other tags predict. The doubts
+        of a tag that the pictures do not predict stay below one half. Tags that exclude each other,
+        as classes do, are judged together. Weak features give a warning.
 
         The ranker need not be fitted, and is not changed. The pictures' model is the global one
         alone, for which "auto" means ``alpha=3`` and ``n_components=1000``.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_images, n_features)
+        $takes_images
         tagged : array-like or sparse matrix of shape (n_images,) or (n_images, n_tags)
             Which images have each tag. Some tag must be on five images and absent from five.
         """

@@ -120,10 +120,7 @@ class OneVsRestTransfer(MetaEstimatorMixin, base.GroupedBagClassifier):
     def target_weights(self, bags: Any) -> Array:
         """Return :meth:`akt_pmil.AKTMIL.target_weights`, with a column for each of several models.
 
-        Parameters
-        ----------
-        bags : sequence of array-like of shape (n_instances, n_features)
-            The bags.
+        $takes_bags
         """
         return self._each("_gate", self._check_fitted_bags(bags))
 
