@@ -221,10 +221,8 @@ def check_instances(X: Any, n_features: int | None = None) -> Array:
     return matrix
 
 
-_UNUSABLE = "contains NaN, infinity or a value beyond 1e100"
-
-
-def _as_matrices(bags: Any, n_features: int | None, keep_sparse: bool) -> list[Any]:
+def list_bags(bags: Any) -> list[Any]:
+    """Refuse anything but a sequence of one or more items, whatever those hold."""
     if isinstance(bags, str | Mapping) or not hasattr(bags, "__iter__"):
         raise ValueError(f"bags must be a sequence of 2-d arrays, not {type(bags).__name__}")
     if getattr(bags, "ndim", None) == 2:
@@ -232,9 +230,16 @@ def _as_matrices(bags: Any, n_features: int | None, keep_sparse: bool) -> list[A
             "expected a sequence of bags, each (n_instances, n_features), but got one 2-d table: "
             "use [X] for one bag, X[:, None, :] for bags of one, or read_bags for a long table"
         )
-    items = list(bags)
-    if not items:
+    if not (items := list(bags)):
         raise ValueError("there are no bags")
+    return items
+
+
+_UNUSABLE = "contains NaN, infinity or a value beyond 1e100"
+
+
+def _as_matrices(bags: Any, n_features: int | None, keep_sparse: bool) -> list[Any]:
+    items = list_bags(bags)
     if not keep_sparse:
         _check_dense_size(items)
     matrices = [_as_matrix(bag, f"bag {index}", keep_sparse) for index, bag in enumerate(items)]

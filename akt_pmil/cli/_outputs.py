@@ -17,7 +17,8 @@ from akt_pmil._system import atomic_path, check_outputs, is_stream
 class Outputs:
     """Hands out scratch paths, which take their places only if the ``with`` block ends well.
 
-    An output that was not asked for is None, and so is its scratch path.
+    An output that was not asked for is None, and so is its scratch path. The inputs may be named
+    before or after the outputs.
     """
 
     def __init__(self) -> None:
@@ -26,9 +27,9 @@ class Outputs:
         self._targets: list[Path] = []
         self._folders: dict[Path, Path] = {}
 
-    def protect(self, paths: Iterable[Path | None]) -> None:
-        """Name files that the command reads, before or after its outputs."""
-        self._inputs += filter(None, paths)
+    def protect(self, paths: Iterable[Path | None], network: str | None = None) -> None:
+        """Name files that the command reads, and its network, which may be a local folder."""
+        self._inputs += [*filter(None, paths), *(Path(network).glob("*") if network else ())]
         self._check()
 
     def file(self, path: Path | None) -> Any:

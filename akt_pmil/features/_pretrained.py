@@ -59,10 +59,8 @@ class PretrainedFeatures(PhotoExtractor):
         with those of :meth:`transform_text`.
     size : int, default=224
         The side of the square, in pixels. Some models accept only the size they were trained on.
-    cache : bool, default=True
-        Keep the features of files in the cache folder, until the file or the model changes.
-    verbose : bool, default=False
-        Show a progress bar, if standard error is a terminal.
+    cache, verbose : optional
+        As in :class:`RegionBags`. The cache also notices when the model changes.
 
     Examples
     --------

@@ -145,10 +145,8 @@ class PhotoTagFeatures(TransformerMixin, BaseEstimator):
     ----------
     visual_weight : float, default=0.1
         The weight :math:`\lambda`.
-    energy : float, default=0.9
-        The share of the visual variance to keep.
-    n_words : int, default=200
-        The greatest size of the vocabulary.
+    energy, n_words : optional
+        As in :class:`EnergyPCA` and :class:`TagCounts`.
 
     Attributes
     ----------

@@ -1,6 +1,5 @@
 """Transformers of the instances of bags: a scaler, and any of scikit-learn's."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import field
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Self
@@ -16,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from akt_pmil import _base as base
 from akt_pmil import _parameters as param
 from akt_pmil._sklearn import HasMethods, check_parameters
-from akt_pmil.bags import Array, Bags, check_bag_list, check_bags, slices
+from akt_pmil.bags import Array, Bags, check_bag_list, check_bags, list_bags, slices
 
 _BIG = 10**7  # values, beyond which float32 is not widened
 _BLOCK = 2**18  # values that are widened to float64 at a time
@@ -176,14 +175,7 @@ class BagTransformer(_InstanceTransformer, auto_wrap_output_keys=None):  # type:
 
 def _stack(bags: Any) -> tuple[Any, list[int]]:
     """Copy the instances into one table of the bags' own kind, whatever their values."""
-    one_table = getattr(bags, "ndim", None) == 2
-    if one_table or isinstance(bags, str | Mapping) or not isinstance(bags, Iterable):
-        raise ValueError(
-            "expected a sequence of bags, each (n_instances, n_features): use [X] for one"
-        )
-    tables: list[Any] = [bag if hasattr(bag, "shape") else _as_array(bag) for bag in bags]
-    if not tables:
-        raise ValueError("there are no bags")
+    tables = [bag if hasattr(bag, "shape") else _as_array(bag) for bag in list_bags(bags)]
     shapes = [table.shape for table in tables]
     for index, shape in enumerate(shapes):
         if len(shape) != 2 or 0 in shape:

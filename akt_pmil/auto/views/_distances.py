@@ -11,9 +11,9 @@ from akt_pmil._system import compiled
 from akt_pmil.auto._blocks import BagList, Matrix, largest_size, map_all, map_bags, subsample
 from akt_pmil.auto._scaling import Scaling
 from akt_pmil.auto._training import FittedViews, Training
-from akt_pmil.auto.views._ridge import Affine, fit_kernel_ridge, fit_ridge
+from akt_pmil.auto.views._ridge import Affine, fit_kernel_ridge
 from akt_pmil.bags import Array, Bags
-from akt_pmil.kernels import exp_in_place, nystroem_projection
+from akt_pmil.kernels import exp_in_place
 
 # These limits bound time and memory. None was tuned for accuracy.
 _WORK = 3e9  # multiplications
@@ -69,7 +69,7 @@ def fit_distances(data: Training, scaling: Scaling) -> FittedViews:
     mean = max(float(pairs[:2].mean()), 1e-6)
     instances = references.X.astype(np.float32)  # which halves the size of a saved model
     model = DistanceViews(scaling, bag_size, instances, references.sizes, own[chosen], mean, [])
-    fits = [_fit_kernel(K, chosen, data) for K in model.tables(pairs, own)]
+    fits = [fit_kernel_ridge(K, chosen, data) for K in model.tables(pairs, own)]
     ridges, held_out = zip(*fits, strict=True)
     names = ["set kernel", "mean-min kernel"]
     return FittedViews(replace(model, ridges=list(ridges)), names, np.stack(held_out, axis=1))
@@ -153,12 +153,3 @@ def _choose_references(data: Training) -> tuple[Array, int]:
     n_instances = int(np.sqrt(n_pairs * n_bags / n_references))
     bag_size = max(largest_size(data.sizes, n_instances), _LEAST_SIZE)
     return np.sort(data.rng().permutation(n_bags)[:n_references]), bag_size
-
-
-def _fit_kernel(K: Array, chosen: Array, data: Training) -> tuple[Affine, Array]:
-    """Fit exactly if every bag is a reference, and otherwise by Nyström's approximation."""
-    if len(chosen) == len(K):
-        return fit_kernel_ridge(K, data)
-    projection = nystroem_projection(K[chosen], tol=1e-6)
-    ridge, held_out = fit_ridge(K @ projection, data)
-    return Affine(projection @ ridge.coef, ridge.intercept), held_out

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from akt_pmil.auto._training import Training
 from akt_pmil.bags import Array
+from akt_pmil.kernels import nystroem_projection
 from akt_pmil.solvers import solve_factored_ridge_path, solve_ridge_path
 
 _PENALTIES = np.logspace(-4, 2.5, 14)  # times the variance of a row; never tuned
@@ -23,9 +24,13 @@ class Affine:
         return table @ self.coef + self.intercept
 
 
-def fit_kernel_ridge(K: Array, data: Training) -> tuple[Affine, Array]:
-    """Return the model of a square kernel matrix, and its scores of held-out groups."""
-    return _average(solve_ridge_path, K, K.diagonal().mean() - K.mean(), data)
+def fit_kernel_ridge(K: Array, chosen: Array, data: Training) -> tuple[Affine, Array]:
+    """Fit a kernel with the ``chosen`` bags: exactly if that is all of them, or else by Nyström."""
+    if len(chosen) == len(K):
+        return _average(solve_ridge_path, K, K.diagonal().mean() - K.mean(), data)
+    projection = nystroem_projection(K[chosen], tol=1e-6)
+    ridge, held_out = fit_ridge(K @ projection, data)
+    return Affine(projection @ ridge.coef, ridge.intercept), held_out
 
 
 def fit_ridge(table: Array, data: Training, scale: Array | float = 1.0) -> tuple[Affine, Array]:

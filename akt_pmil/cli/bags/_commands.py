@@ -304,13 +304,12 @@ def predict(
     if heatmaps:
         require("matplotlib", "book")
     with Outputs() as outputs:
-        outputs.protect([model, *inputs.files_behind(file, *labels or ())])
         bags_scratch, instances_scratch = map(outputs.file, (out, instances))
         maps_scratch, drawings_scratch = map(outputs.folder, (heatmaps, draw))
         looks_inside = bool(instances or heatmaps or draw)
         predictor = Predictor(model, probabilities, looks_inside)
         reader = inputs.Reader(choice, predictor.notes.get("photos"), jobs)
-        outputs.protect(reader.network_files())
+        outputs.protect([model, *inputs.files_behind(file, *labels or ())], reader.network)
         data = predictor.read(reader.choosing(label=False) if no_labels else reader, file, labels)
         if heatmaps and data.coords is None:
             raise ValueError(f"--heatmaps needs coordinates, and {file} has none")

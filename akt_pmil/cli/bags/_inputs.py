@@ -51,13 +51,9 @@ class Reader:
         data = self.choosing(features=training.feature_names or ()).read(path, labels)
         return io.align_features(data, path, training.feature_names, training.bags[0].shape[1])
 
-    def network_files(self) -> list[Path]:
-        """List the files of a pretrained network that lies in a local folder."""
-        if self.photos is None:
-            return []
-        from akt_pmil.cli.bags._photo_folders import network_files
-
-        return network_files(self.photos.get("network"))
+    @property
+    def network(self) -> str | None:
+        return (self.photos or {}).get("network")
 
     def choosing(self, **changes: Any) -> "Reader":
         return replace(self, choice=replace(self.choice, **changes))

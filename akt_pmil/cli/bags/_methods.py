@@ -48,8 +48,8 @@ class Request:
         training = self.training
         photos = inputs.photo_settings(given.file, training.features, training.network)
         reader = inputs.Reader(inputs.choose_columns(given, fold_column), photos, jobs)
-        outputs.protect(inputs.files_behind(given.file, *given.labels or (), *self.sources))
-        outputs.protect(reader.network_files())
+        files = inputs.files_behind(given.file, *given.labels or (), *self.sources)
+        outputs.protect(files, reader.network)
         data = reader.read(given.file, given.labels)
         regression = False if self.sources and training.regression is None else training.regression
         regression = evaluation.wants_regression(self.methods, regression)

@@ -46,11 +46,6 @@ def network_name(features: str, network: str | None) -> str | None:
     return None
 
 
-def network_files(network: str | None) -> list[Path]:
-    """List the files of a network that lies in a folder, which no output may replace."""
-    return list(Path(network).glob("*")) if network else []
-
-
 def bag_extractor(settings: dict[str, Any], jobs: int = 1) -> RegionBags | PretrainedFeatures:
     if settings["version"] > FEATURES_VERSION:
         raise ValueError("the model's photo features come from a newer akt-pmil: upgrade this one")

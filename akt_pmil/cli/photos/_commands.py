@@ -60,7 +60,7 @@ def features(
     photos = extractors.find_photos(folder)
     with Outputs() as outputs:
         scratch = outputs.file(out)
-        outputs.protect([*photos, *folders.network_files(network)])
+        outputs.protect(photos, network)
         extractor: extractors.PhotoExtractor
         if kind == "words":
             words = extractors.VisualWords(random_state=seed, n_jobs=jobs, verbose=True)
@@ -138,7 +138,7 @@ def search(
     if text and kind == "classical":
         raise ValueError("--text needs pretrained features: leave out --features classical")
 
-    from akt_pmil.cli.bags._photo_folders import network_files, network_name
+    from akt_pmil.cli.bags._photo_folders import network_name
     from akt_pmil.cli.photos._collection import Collection
     from akt_pmil.cli.photos._gallery import search_gallery
     from akt_pmil.features import DEFAULT_TEXT_MODEL, load_photo, search_network
@@ -153,7 +153,7 @@ def search(
     collection = Collection(given.folder, given.tags, given.by_folder)
     with Outputs() as outputs:
         csv_scratch, html_scratch = outputs.file(csv), outputs.file(html)
-        outputs.protect([*collection.files, *network_files(network), *examples])
+        outputs.protect([*collection.files, *examples], network)
 
         # Whatever can be refused is refused before the slow part, describing the photos.
         for example in examples:
@@ -237,7 +237,7 @@ def audit(
             "akt-pmil, or add --features classical, with which most suggestions may be wrong"
         )
 
-    from akt_pmil.cli.bags._photo_folders import network_files, network_name
+    from akt_pmil.cli.bags._photo_folders import network_name
     from akt_pmil.cli.photos._collection import Collection
     from akt_pmil.cli.photos._gallery import audit_gallery
     from akt_pmil.io import write_csv
@@ -248,7 +248,7 @@ def audit(
     collection = Collection(given.folder, given.tags, given.by_folder)
     with Outputs() as outputs:
         csv_scratch, html_scratch = outputs.file(csv), outputs.file(html)
-        outputs.protect([*collection.files, *network_files(network)])
+        outputs.protect(collection.files, network)
         names, source = collection.names, collection.read_tags_to_check()
         pairs, notes = collection.audit(network, given.seed, given.jobs)
         suggestions = [pair for pair in pairs if pair.doubt > threshold]

@@ -56,7 +56,6 @@ class FewShotMIL(SourcesMixin, GroupedBagClassifier):
     Parameters
     ----------
     $sources
-        A source needs about six bags of each class to show that it is informative.
     transfer_weight : "auto" or float, default="auto"
         The share of transfer in the score, from 0 to 1. With "auto" the odds start at 9 to 1, and
         move towards the distance with the lower leave-one-out error on the target bags.
