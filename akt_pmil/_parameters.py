@@ -39,7 +39,8 @@ def estimator_class(cls: type[T]) -> type[T]:
     may hold lines ``$name``.
     """
     estimator: Any = dataclass(kw_only=True, eq=False, repr=False)(cls)
-    for item in estimator, *filter(inspect.isfunction, vars(estimator).values()):
+    members = vars(estimator).values()  # A method under `available_if` must be unwrapped.
+    for item in estimator, *filter(inspect.isfunction, [*members, *map(inspect.unwrap, members)]):
         item.__doc__ = item.__doc__ and fill_docstring(item.__doc__)
     estimator._parameter_constraints = {}
     for parameter in fields(estimator):

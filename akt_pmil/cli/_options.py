@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
-from inspect import Signature, signature
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,7 +34,8 @@ class Command(TyperCommand):
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each parameter that is a dataclass, and gather their values."""
-    groups, flat = {}, []
+    groups: dict[str, Any] = {}
+    flat: list[Parameter] = []
     for name, parameter in signature(command).parameters.items():
         if is_dataclass(parameter.annotation):
             groups[name] = parameter.annotation

@@ -175,7 +175,7 @@ class BagTransformer(_InstanceTransformer, auto_wrap_output_keys=None):  # type:
 
 def _stack(bags: Any) -> tuple[Any, list[int]]:
     """Copy the instances into one table of the bags' own kind, whatever their values."""
-    tables = [bag if hasattr(bag, "shape") else _as_array(bag) for bag in list_bags(bags)]
+    tables: list[Any] = [x if hasattr(x, "shape") else _as_array(x) for x in list_bags(bags)]
     shapes = [table.shape for table in tables]
     for index, shape in enumerate(shapes):
         if len(shape) != 2 or 0 in shape:
