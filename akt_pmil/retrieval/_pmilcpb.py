@@ -130,8 +130,6 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
         untagged = rng.permutation(np.flatnonzero(problems[0] < 0))
         queue = _initial_order(problems[0] > 0, rank_score, rng)
 
-        shared = vars(self).keys() & MILCPB().get_params()
-        params = {name: getattr(self, name) for name in shared}
         stages: list[MILCPB] = []
         stage_n_bags, n_taken = [], 0
         for n_bags in self._schedule():
@@ -143,7 +141,7 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
             # Step 3: add bags of the best of them, and of random untagged images; then refit.
             n_taken += n_new
             bags, y = consecutive_bags(X[queue[:n_taken]], X[untagged[:n_taken]], self.bag_size)
-            stage = MILCPB(**params)
+            stage = self._new_stage()
             stage._only_ranks = True  # Do not warn about the classes that it gives its bags.
             stages.append(stage.fit(bags, y))
             stage_n_bags.append(int(y.sum()))
@@ -158,7 +156,7 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
         return self
 
     def decision_function(self, X: Any) -> Array:
-        """Score images with the last stage's classifier, less its ``threshold_``, usually 0.
+        """Subtract the last stage's ``threshold_``, usually 0, from :meth:`score_instances`.
 
         $takes_images
 
@@ -167,12 +165,16 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_images,)
             Greater scores are more relevant, and those above zero predict the tag.
         """
+        return self.score_instances(X) - self.stages_[-1].threshold_
+
+    def score_instances(self, X: Any) -> Array:
+        """Score each image by Eq. 6, with the last stage's classifier.
+
+        $takes_images
+        """
         check_is_fitted(self)
         base.check_feature_names(self, [X])
-        last = self.stages_[-1]
-        return last.score_instances(check_instances(X)) - last.threshold_
-
-    score_instances = decision_function
+        return self.stages_[-1].score_instances(check_instances(X))
 
     def predict(self, X: Any) -> Array:
         """Say whether each image is relevant, in values of the kind that ``tagged`` held.
@@ -181,6 +183,11 @@ class PMILCPB(ClassifierMixin, BaseEstimator):
         """
         relevant = self.decision_function(X) > 0
         return self.classes_[relevant.astype(int)]
+
+    def _new_stage(self) -> MILCPB:
+        """Make an unfitted MIL-CPB with the parameters that the two estimators share."""
+        shared = vars(self).keys() & MILCPB().get_params()
+        return MILCPB(**{name: getattr(self, name) for name in shared})
 
     def _select(self, scores: Array, X: Array, n: int) -> Array:
         """Give the positions of the next ``n`` images among those that remain."""

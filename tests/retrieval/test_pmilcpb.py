@@ -91,6 +91,7 @@ def test_the_threshold_moves_if_every_training_bag_scores_below_zero(data):
     model = PMILCPB(2, 2, sigma=0.1, C=0.01, random_state=0).fit(X, tagged)
     unmoved, scores = model.stages_[-1].score_instances(X), model.decision_function(X)
     assert unmoved.max() < 0
+    np.testing.assert_array_equal(model.score_instances(X), unmoved)
     assert np.ptp(scores - unmoved) < 1e-12
     predicted = model.predict(X).astype(bool)
     np.testing.assert_array_equal(predicted, scores > 0)

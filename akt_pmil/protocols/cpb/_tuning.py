@@ -113,7 +113,7 @@ def _searched_as(start: Setting) -> Setting:
         return start | {"method": "MIL-CPB"} if start["method"] == "PMIL-CPB" else start
     if not isinstance(model := start["estimator"].value.estimator, PMILCPB):
         return start
-    stage = MILCPB(**{name: getattr(model, name) for name in model._shared})
+    stage = model._new_stage()
     if stage.get_params() != MILCPB().get_params() | dict.fromkeys(_ALL_VALUES):
         return start | {"estimator": attach(OwnMethod(stage), f"{start['estimator']}, a stage")}
     # The stages are the library's MIL-CPB, whose search may be published.
