@@ -130,10 +130,10 @@ def _retrieval_claims() -> Lines:
     fewest, most = cpb.BAG_COUNTS[0], cpb.BAG_COUNTS[-1]
     along = partial(growth, axis=_BAGS, start=fewest, end=most)
     yield from judge_claim("More bags help, on average over the methods", curves, along)
-    for claim, start, end, rule in [
+    for claim, start, end, rule in (
         ("PMIL-CPB improves up to 12 bags", fewest, 12, judge),
         ("Beyond 12 bags, PMIL-CPB changes by less than a point", 12, most, _ALIKE),
-    ]:
+    ):
         to_the_end = partial(retrieval.with_a_choice, n_images=end * cpb.BAG_SIZE)
         own = _only(_of_retrieval("curve", keep=to_the_end), "method == 'PMIL-CPB'")
         yield from judge_claim(claim, own, partial(along, start=start, end=end), rule=rule)
