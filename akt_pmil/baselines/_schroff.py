@@ -101,8 +101,7 @@ class SchroffRanker(BagClassifier):
         folds = self._folds(bags, y) if len(gammas) * len(costs) > 1 else []
         metrics = np.zeros((2, len(gammas), len(costs)))
         for index, gamma in enumerate(gammas if folds else []):
-            fits = _fit_large if len(X) > MAX_WHOLE_KERNEL else _fit_small
-            held_out = zip(fits(X, gamma, signs, costs, folds), folds, strict=True)
+            held_out = zip(_held_out_scores(X, gamma, signs, costs, folds), folds, strict=True)
             by_fold = [_precision_and_auc(scores, signs[test] > 0) for scores, test in held_out]
             metrics[:, index] = np.mean(by_fold, axis=0)
         precision, auc = metrics.round(10).reshape(2, -1)
@@ -134,26 +133,15 @@ class SchroffRanker(BagClassifier):
         return self._function_(X)
 
 
-def _fit_small(
+def _held_out_scores(
     X: Array, gamma: float, signs: Array, costs: Array, folds: list[Array]
 ) -> Iterator[Array]:
-    """Yield each fold's held-out scores, with a row for each row of ``costs``."""
-    gram, coefs = rbf(X, X, gamma), np.zeros(costs.shape)  # each fold starts from the one before
-    for test in folds:
-        train = np.flatnonzero(~test)
-        part = gram[np.ix_(train, train)]
-        coefs[:, test] = 0
-        for coef, cost in zip(coefs, costs, strict=True):
-            result = solve_smo(part, signs[train], cost[train], start=coef[train], tol=_TOL)
-            coef[train] = result.coef
-        yield coefs @ gram[:, test]
+    """Yield each fold's held-out scores, with a row for each row of ``costs``.
 
-
-def _fit_large(
-    X: Array, gamma: float, signs: Array, costs: Array, folds: list[Array]
-) -> Iterator[Array]:
-    """Do the same with no copies of the kernel matrix: a held-out instance just costs nothing."""
-    gram, coefs = KernelRows(X, gamma), np.zeros(costs.shape)
+    All folds share one kernel matrix: an instance is held out by giving it a cost of zero.
+    """
+    gram = KernelRows(X, gamma) if len(X) > MAX_WHOLE_KERNEL else rbf(X, X, gamma)
+    coefs = np.zeros(costs.shape)
     for test in folds:
         scores, change = [], np.zeros(len(X))
         for coef, cost in zip(coefs, costs, strict=True):
