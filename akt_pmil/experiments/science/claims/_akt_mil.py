@@ -166,7 +166,7 @@ def convergence_claims() -> Lines:
     def share(that: str, condition: str) -> Compare:
         def by_category(rows: pd.DataFrame) -> pd.DataFrame:
             percent = 100 * rows.eval(condition).groupby(rows["category"]).mean()
-            return percent.to_frame(f"The share of fits {that}")
+            return percent.to_frame(f"The mean share of fits {that}")
 
         return by_category
 
