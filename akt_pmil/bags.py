@@ -81,7 +81,7 @@ class BagData:
         selected: dict[str, Any] = {}
         for name in ("bags", "instance_labels", "coords"):
             if (items := getattr(self, name)) is not None:
-                selected[name] = [items[row] for row in rows]
+                selected[name] = take_bags(items, rows)
         for name in ("labels", "ids", "groups", "folds"):
             if (values := getattr(self, name)) is not None:
                 selected[name] = np.asarray(values)[rows]
@@ -89,6 +89,12 @@ class BagData:
 
     def __repr__(self) -> str:
         return f"BagData({len(self.bags)} bags, {sum(map(len, self.bags))} instances)"
+
+
+def take_bags(bags: Any, rows: Array) -> Any:
+    """Select bags by position. An array, or a data frame with a row for each bag, stays one."""
+    is_table = isinstance(bags, np.ndarray) or hasattr(bags, "iloc")
+    return bags.take(rows, axis=0) if is_table else [bags[row] for row in rows]
 
 
 @dataclass(frozen=True, eq=False)

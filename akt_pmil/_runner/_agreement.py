@@ -3,6 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean
+from typing import Any
+
+import numpy as np
 
 from akt_pmil._runner._cells import Row, Tolerance
 
@@ -11,6 +14,13 @@ from akt_pmil._runner._cells import Row, Tolerance
 _ROWS_PER_OUTLIER = 10
 _ROWS_FOR_A_MEAN = 20
 _MEAN_SHIFT = 0.25  # of the tolerance for one row
+# A column that only the strict check reads. Another processor's rounding moves it far less.
+SCORE_CHECK, _SCORE_CHECK_LIMIT = "score_check", 0.001
+
+
+def score_check(scores: Any) -> Row:
+    """Sum up a model's scores in a number that moves even if an edit leaves their order alone."""
+    return {SCORE_CHECK: round(np.log(np.abs(scores + scores.std()).mean() + 1e-12), 4)}
 
 
 def difference(rows: list[Row], stored: list[Row], tolerance: Tolerance) -> str | None:
@@ -23,7 +33,7 @@ def difference(rows: list[Row], stored: list[Row], tolerance: Tolerance) -> str 
             if isinstance(ours, int | float) and isinstance(theirs, int | float):
                 if math.isclose(ours, theirs, rel_tol=0, abs_tol=limit):
                     continue
-            elif ours == theirs:
+            elif ours == theirs or column == SCORE_CHECK:  # Not all stored rows have it.
                 continue
             return f"{column} is {ours}, published {theirs}"
     return None
@@ -55,7 +65,8 @@ def has_changed(cells: Sequence[tuple[list[Row], list[Row]]], tolerance: Toleran
 def strict(tolerance: Tolerance) -> Tolerance:
     """Give a tenth of it, for a check of one or two cells, where a false alarm costs only time."""
     if isinstance(tolerance, Mapping):
-        return {column: limit / 10 for column, limit in tolerance.items()}
+        limits = {column: limit / 10 for column, limit in tolerance.items()}
+        return limits | {SCORE_CHECK: _SCORE_CHECK_LIMIT}
     return tolerance / 10
 
 

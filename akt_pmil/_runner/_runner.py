@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import re
 import sys
 import time
 import warnings
@@ -17,7 +18,7 @@ from typing import Any
 import pandas as pd
 from tqdm import tqdm
 
-from akt_pmil._runner._agreement import has_changed, strict
+from akt_pmil._runner._agreement import SCORE_CHECK, has_changed, strict
 from akt_pmil._runner._cells import Attached, Cell, Experiment, Key, Tolerance, describe, key_of
 from akt_pmil._runner._report import Report
 from akt_pmil._runner._settings import Folder, Settings, run_options
@@ -91,7 +92,7 @@ def run(
         plain = {name: str(x) if isinstance(x, Attached) else x for name, x in cell.items()}
         rows = (call.stored.get(key) or call.computed[key]).rows
         lines += [{**plain, **row, "origin": call.origin(key)} for row in rows]
-    frame = pd.DataFrame(lines)
+    frame = pd.DataFrame(lines).drop(columns=SCORE_CHECK, errors="ignore")
     first = dict.fromkeys(name for cell in wanted.values() for name in cell)
     return frame[[*first, *frame.columns.drop([*first, "origin"]), "origin"]]
 
@@ -152,13 +153,14 @@ class _Call:
         return origin if self._group(key) in self.agrees else f"{origin}, unchecked"
 
     def warn(self) -> None:
-        """Repeat the first warning of each class and method, if the user's objects raised it."""
+        """Repeat what the user's objects warned of: once, if only the numbers differ."""
         firsts: dict[tuple[str, str], str] = {}
         for key, outcome in self.computed.items():
             for message in outcome.warnings:
                 logger.info("%s: %s: %s", self.name, describe(key), message)
                 if self._is_the_users(key):
-                    firsts.setdefault((self.cells[key]["method"], message.split(":")[0]), message)
+                    kind = re.sub(r"\d+", "", message)
+                    firsts.setdefault((self.cells[key]["method"], kind), message)
         for (method, _), message in firsts.items():
             warnings.warn(f"{method}: {message}", stacklevel=3)
 

@@ -16,8 +16,8 @@ from akt_pmil.evaluation._methods import (
     wants_regression,
 )
 from akt_pmil.evaluation._metrics import HeldOutBags
-from akt_pmil.evaluation._scoring import Answers, named_scorers, ranking_scores
-from akt_pmil.evaluation._splits import NamedSplit, fixed_splits, make_splits
+from akt_pmil.evaluation._scoring import Answers, named_scorers, own_copy, ranking_scores
+from akt_pmil.evaluation._splits import NamedSplit, make_splits
 from akt_pmil.evaluation._task import LearningTask, SourceBags, class_names, define_task
 from akt_pmil.evaluation._training import Fold, Learner, check_grid, unset
 from akt_pmil.evaluation.statistics import format_intervals, paired, summarize

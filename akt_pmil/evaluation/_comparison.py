@@ -1,5 +1,6 @@
 """The scores of several methods on the same units, and what can be said of them."""
 
+import math
 from html import escape
 from typing import Any
 
@@ -16,7 +17,7 @@ class Comparison:
 
     :func:`evaluate` and the protocols return one. Scores are first averaged within each unit, and
     only the units that all methods share are compared. A higher score is better, unless it is
-    positive and its name has the word error, loss, mae, mse, rmse, deviance, brier or seconds.
+    positive and is named as an error, loss, mae, mse, rmse, deviance, brier or seconds.
 
     Parameters
     ----------
@@ -60,6 +61,8 @@ class Comparison:
             raise ValueError("there are no rows to compare")
         if n_folds is not None and not n_folds > 1:
             raise ValueError(f"n_folds must be above 1, not {n_folds!r}")
+        if unit in ("repeat", "shuffle") and "n_folds" in rows:
+            raise ValueError("a cross-validation's repeats test the same bags: take the unit fold")
         self.rows, self.score, self.unit, self.n_folds = rows, score, unit, n_folds
         self.by = [name for name in as_list(by) if rows[name].nunique() > 1]
         for name in ["method", *as_list(unit), *self.by]:
@@ -130,14 +133,14 @@ class Comparison:
             A method whose lead over each other is shown, with its p-value. With several settings,
             a star marks the scores that differ from this method's at p < 0.05.
         digits : int, optional
-            Decimals. The default is 3, or 1 for percentages.
+            Decimals. The default gives a typical score three significant digits.
         score : str, optional
             Another column of the rows.
         """
         score = self._column(score)
         leads = None if against is None else self.against(against, score)
         digits = self._digits(score) if digits is None else digits
-        return latex_table(self.summary(score), score, digits, self._basis(score), against, leads)
+        return latex_table(self.summary(score), score, digits, self._note(score), against, leads)
 
     def plot(self, highlight: str | None = None, ax: Any = None, score: str | None = None) -> Any:
         """Draw each method's mean and interval, or its curve over the settings.
@@ -178,7 +181,8 @@ class Comparison:
         return score or self.score
 
     def _digits(self, score: str) -> int:
-        return 1 if self.rows[score].abs().median() > 1 else 3
+        size = self.rows[score].abs().median()
+        return max(1, 3 - math.ceil(math.log10(size))) if 0 < size < math.inf else 3
 
     def _merits(self, score: str) -> pd.Series:
         """Give the means, with their sign turned if less is better."""
@@ -206,8 +210,12 @@ class Comparison:
         kind = "corrected t" if self.n_folds or "fold" in units else "t"
         return f"95% {kind} intervals over {' and '.join(as_list(self.unit))} (n = {n})"
 
+    def _note(self, score: str) -> str:
+        is_error = statistics.is_error(score, self.rows[score])
+        return f"{self._basis(score)}." + " Less is better." * is_error
+
     def _caption(self) -> str:
-        return f"Mean {score_title(self.score)}, with {self._basis(self.score)}."
+        return f"Mean {score_title(self.score)}, with {self._note(self.score)}"
 
 
 def _check_choice(name: str, known: list[str], kind: str) -> None:

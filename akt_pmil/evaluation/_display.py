@@ -64,7 +64,7 @@ def latex_table(
     summary: pd.DataFrame,
     score: str,
     digits: int,
-    basis: str,
+    note: str,
     subject: str | None,
     leads: pd.DataFrame | None,
 ) -> str:
@@ -73,7 +73,7 @@ def latex_table(
     merits = summary["mean"].round(digits) * (-1 if is_error(score, summary["mean"]) else 1)
     rivals = merits.groupby(settings or np.zeros(len(merits)))
     is_best = (merits == rivals.transform("max")) & (rivals.transform("count") > 1)
-    texts, notes = format_intervals(summary, spec), [f"Brackets: {basis}."]
+    texts, notes = format_intervals(summary, spec), [f"Brackets: {note}"]
     texts = texts.mask(is_best, texts.str.replace(r"^\S+", r"\\mathbf{\g<0>}", regex=True))
     if settings and leads is not None:
         differs = leads["p"].reindex(texts.index) < LEVEL

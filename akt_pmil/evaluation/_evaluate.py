@@ -18,7 +18,7 @@ from akt_pmil.evaluation._display import score_title
 from akt_pmil.evaluation._methods import build_method, named_methods, wants_regression
 from akt_pmil.evaluation._metrics import HeldOutBags, Measured
 from akt_pmil.evaluation._scoring import Answers, named_scorers
-from akt_pmil.evaluation._splits import NamedSplit, make_splits, repeats_of
+from akt_pmil.evaluation._splits import NamedSplit, fixed_splits, make_splits, repeats_of
 from akt_pmil.evaluation._task import LearningTask, define_task, one_a_bag
 from akt_pmil.evaluation._training import Fold, Learner, check_grid, unset
 from akt_pmil.evaluation.statistics import differences, possible_range
@@ -114,18 +114,19 @@ class HeldOutComparison(Comparison):
     def _basis(self, score: str) -> str:
         if self._with_influences(score) is None:
             return super()._basis(score)
-        return f"95% intervals over the {self.tested.units.max() + 1:,} tested {self._units}"
+        basis = f"95% intervals over the {self.tested.units.max() + 1:,} tested {self._units}"
+        return basis + ", with the folds pooled" * (self.tested.task.kind == "regression")
 
     def _caption(self) -> str:
         splits = "1 split" if len(self.splits) == 1 else f"{len(self.splits)} splits"
         about = f"{score_title(self.score)} of the held-out {self._scored} in {splits},"
-        return " ".join([about, f"with {self._basis(self.score)}.", *self.notes()])
+        return " ".join([about, f"with {self._note(self.score)}", *self.notes()])
 
 
 def evaluate(
     data: BagData,
     methods: Mapping[str, Any] | Sequence[str],
-    cv: Any = 5,
+    cv: Any = None,
     *,
     scoring: Any = None,
     grids: Mapping[str, Any] | None = None,
@@ -151,10 +152,10 @@ def evaluate(
         Any scikit-learn estimator on bags is cloned and fitted as it is, and gets the scores that
         ``cross_validate`` would give it. The name of one of the library's methods stands for its
         defaults, on standardised features.
-    cv : int, splitter or list of (train, test), default=5
+    cv : int, splitter or list of (train, test), optional
         A number of stratified folds, which is lowered if a class has fewer groups or bags; a
         scikit-learn splitter; or pairs of indices, as from :func:`read_splits`. The test sets may
-        overlap. A split that divides a group draws a warning.
+        overlap. A split that divides a group draws a warning. The default is ``data.folds``, or 5.
     scoring : str, callable, list or dict, optional
         Any scikit-learn scorers, which become columns of the rows. The first is the main score, in
         place of the AUC or R².
@@ -212,6 +213,8 @@ def evaluate(
         learners[title] = Learner(method, grid, scale, scorers)
     if sources and not any(unset(build_method(x), "sources") for x in methods.values()):
         raise ValueError("no method can use the sources: none has a parameter sources=None")
+    if cv is None:
+        cv = 5 if data.folds is None else fixed_splits(task, np.asarray(data.folds, str))
     splits = make_splits(task, cv, one_a_bag(hold_out, "hold_out", data))
     needs_auc = not is_regression and str([*scorers.values(), "roc_auc"][0]).startswith("roc_auc")
     if needs_auc and not HeldOutBags.of(task, splits).varied.any():

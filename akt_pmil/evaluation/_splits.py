@@ -36,7 +36,8 @@ class NamedSplit(NamedTuple):
 def make_splits(task: LearningTask, cv: Any, hold_out: Array | None = None) -> list[NamedSplit]:
     """Turn the ``cv`` of :func:`evaluate` into splits, and warn of what would flatter a method."""
     divided = task if hold_out is None else replace(task, groups=hold_out)
-    values = np.array([*map(_fingerprint, task.bags)])
+    bags = task.bags.to_numpy().tolist() if isinstance(task.bags, pd.DataFrame) else task.bags
+    values = np.array([*map(_fingerprint, bags)])
     if isinstance(cv, Integral) and int(cv) >= 2:
         splits = _copies_together(divided, int(cv), values)
     elif hasattr(cv, "get_n_splits"):

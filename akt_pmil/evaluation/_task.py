@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+from warnings import warn
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from akt_pmil._base import witness_class
-from akt_pmil.bags import Array, BagData
+from akt_pmil.bags import Array, BagData, take_bags
 from akt_pmil.io import as_number, label_key, listing, match_names
 
 Kind = Literal["binary", "multiclass", "multilabel", "regression"]
@@ -89,10 +90,10 @@ class LearningTask:
         return [f"{stem}_{name}" for name in self.classes]
 
     def take(self, rows: Array) -> "LearningTask":
-        bags, inside = self.bags, self.instance_targets
+        inside = self.instance_targets
         return replace(
             self,
-            bags=bags[rows] if isinstance(bags, np.ndarray) else [bags[row] for row in rows],
+            bags=take_bags(self.bags, rows),
             instance_targets=inside and [inside[row] for row in rows],
             ids=self.ids[rows],
             labels=self.labels[rows],
@@ -109,10 +110,10 @@ class LearningTask:
         elif self.kind == "regression":
             labels = _numbers(labels)
         else:
-            labels = self._respell(labels)
+            labels = self._as_training_labels(labels)
         return replace(self, bags=data.bags, ids=data.ids, labels=labels, groups=data.groups)
 
-    def _respell(self, labels: Array) -> Array:
+    def _as_training_labels(self, labels: Array) -> Array:
         found, codes = np.unique(labels, return_inverse=True)
         if self.kind == "binary" and str(self.classes[0]) == f"not {self.positive}":
             # Against the rest, a class that training never saw is one more negative.
@@ -187,15 +188,22 @@ def _instance_targets(task: LearningTask, instance_labels: Any) -> list[Array] |
     if sizes != [np.shape(bag)[0] for bag in task.bags]:
         raise ValueError("instance_labels needs a label for each instance of each bag")
     given = np.concatenate(instance_labels).reshape(sum(sizes), -1)
-    classes, found, targets = set(task.labels.flat), set(np.unique(given)), given == 1
+    classes, found = set(task.labels.flat), set(pd.unique(given[~pd.isna(given)]))
+    # Without zeros, -1 is the negative label, and does not stand for an unknown one.
+    marks = ({"", "-1"} - classes) | ({-1} if 0 in found else set())
+    unknown, targets = pd.isna(given) | pd.DataFrame(given).isin(marks).to_numpy(), given == 1
+    is_text = any(isinstance(label, str) for label in found)
+    names_classes = bool(found & classes) if is_text else classes <= found and classes != {0, 1}
+    if not (names_classes or found <= {0, 1, -1}):
+        warn("there is no instance AUC: instance labels must be classes, or 0 and 1", stacklevel=4)
+        return None
     if task.kind == "multilabel":
         if given.shape[1] != len(task.classes):
             return None
-    elif classes <= found or given.dtype.kind in "UO":
+    elif names_classes or classes <= found:
         targets = given == (task.positive if task.kind == "binary" else task.classes)
     elif len(classes) > 2:
         targets = targets & np.repeat(task.targets, sizes, axis=0)
-    unknown = (given == -1) & (0 in found)  # Without zeros, the labels are -1 and 1.
     return np.split(np.where(unknown, np.nan, targets), np.cumsum(sizes)[:-1])
 
 

@@ -83,7 +83,8 @@ class Learner:
         if task.has_text_classes and task.keeps_labels:
             about["positive_class"] = getattr(last_step(model), "positive_class_", None)
         rows = _rows(tested, answers, values)
-        chosen = getattr(model, "best_params_", {}) | fitted.chosen
+        *_, final = _steps(model).values()
+        chosen = getattr(final, "best_params_", {}) | fitted.chosen
         taken = {*scoring.RESERVED_COLUMNS, *rows[0], *about}
         about |= {f"param_{name}" if name in taken else name: x for name, x in chosen.items()}
         return Fold(answers, [row | about for row in rows], chosen)

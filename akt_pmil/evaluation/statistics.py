@@ -18,13 +18,14 @@ Columns = str | Sequence[str]
 LEVEL = 0.05  # of the tests, so that the intervals are at 95%
 # The words in a score's name that say what values it can take, and which way is better.
 _ERRORS = r"(?<![a-z])(mae|r?mse|error|loss|deviance|brier|seconds)(?![a-z])"
+_TURNED = r"neg_|d2_|skill|gain|reduc|improv"  # with these, more is better after all
 _SHARES = r"(?<![a-z])(auc|m?ap|accuracy|precision|recall|f1|jaccard|purity)(?![a-z])"
 _AT_MOST_ONE = r"r2|d2_|explained_variance|matthews"
 
 
 def is_error(score: str, values: pd.Series) -> bool:
     """Tell whether less is better. scikit-learn's scorers turn an error's sign, so that more is."""
-    has_the_name = re.search(_ERRORS, score.lower()) and not re.search("neg_|d2_", score)
+    has_the_name = re.search(_ERRORS, score.lower()) and not re.search(_TURNED, score.lower())
     return bool(has_the_name) and not (values < 0).any()
 
 

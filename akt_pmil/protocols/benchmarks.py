@@ -101,7 +101,8 @@ def classic(
         learner = replace(learner, grid=grids.get(name, learner.grid), scorers=scorers)
         evaluation.wants_regression({name: learner.method}, regression=False)
         evaluation.check_grid(evaluation.build_method(learner.method), learner.grid)
-        own = {} if learner == _named(name) else {"estimator": attach_method(learner)}
+        is_plain = name not in grids and learner == _named(name)
+        own = {} if is_plain else {"estimator": attach_method(learner)}
         cells += [{**x, **entries, **own} for x in cells_of([name], sets, n_folds, n_repeats)]
     for name in [name for name in [*DEFAULTS, *TUNED] if name not in methods]:
         for part in [sets] if name in TUNED else [[dataset] for dataset in sets]:
@@ -183,7 +184,9 @@ def _score(partitions: dict[tuple[int, int], Partition], **cell: Any) -> list[Ro
     for row in fold.rows:
         # A tuned parameter may have the name of one of the cell's entries.
         row = {f"param_{name}" if name in cell else name: x for name, x in row.items()}
-        row = {name: x if x is None or np.isscalar(x) else repr(x) for name, x in row.items()}
+        row = {name: x for name, x in row.items() if x is not None or name in fold.chosen}
+        row = {name: x if np.isscalar(x) else repr(x) for name, x in row.items()}
+        row |= runner.score_check(fold.answers.scores)
         rows.append(row | {"seconds": round(row["seconds"], 2)})
     if "keeps_answers" in cell:
         rows[0]["answers"] = json.dumps([values.tolist() for values in fold.answers[:2]])

@@ -227,3 +227,14 @@ def test_an_estimator_that_changes_its_bags_harms_neither_rivals_nor_the_caller(
     methods = {"vandal": make_pipeline(FunctionTransformer(centre), LINEAR), "rival": LINEAR}
     assert evaluate(data, methods, 2, scoring="f1").rows.auc[2:].tolist() == alone.tolist()
     np.testing.assert_array_equal(data.bags, before)
+
+
+def test_a_data_frame_with_a_row_for_each_bag_scores_as_in_scikit_learn():
+    rng, y = np.random.default_rng(0), np.arange(40) % 2
+    frame = pd.DataFrame({"bag": [rng.normal(k / 2, 1, (3, 2)) for k in y], "age": rng.normal(y)})
+    frame = frame.set_axis(rng.permutation(40))
+    features = FunctionTransformer(lambda rows: np.c_[pool(rows["bag"]), rows["age"]])
+    model, cv = make_pipeline(features, LogisticRegression()), StratifiedKFold(4)
+    rows = evaluate(BagData(frame, y, range(40))[:36], {"mine": model}, cv).rows
+    expected = cross_validate(model, frame[:36], y[:36], cv=cv, scoring="roc_auc")["test_score"]
+    np.testing.assert_allclose(rows["auc"], expected)

@@ -163,3 +163,25 @@ def test_rows_without_a_method_unit_or_setting_are_not_dropped_in_silence(column
     rows[column] = rows[column].mask(rows["method"] == "c")
     with pytest.raises(ValueError, match=f"20 of the rows have no {column}"):
         Comparison(rows, by="repeat")
+
+
+@pytest.mark.parametrize(
+    ("score", "best"), [("brier", "b"), ("brier_skill", "a"), ("error reduction", "a")]
+)
+def test_the_table_says_when_it_takes_less_for_better(score, best):
+    result = Comparison(rows_of().assign(**{score: SCORES.ravel() + 5}), score)
+    assert result.ranks().idxmin() == best
+    for text in repr(result), result.to_latex():
+        assert ("Less is better" in text) == (best == "b")
+
+
+def test_small_scores_keep_three_digits():
+    rows = rows_of().assign(neg_error=(SCORES.ravel() - 6) * 1e-5)
+    latex = Comparison(rows, "neg_error").to_latex()
+    assert latex.count("mathbf") == 1
+    assert f"{rows['neg_error'][:20].mean():.7f}" in latex
+
+
+def test_the_repeats_of_a_cross_validation_are_not_taken_as_independent():
+    with pytest.raises(ValueError, match="test the same bags"):
+        Comparison(rows_of("fold").assign(n_folds=10), unit="repeat")

@@ -23,8 +23,8 @@ from sklearn.preprocessing import FunctionTransformer, scale
 from akt_pmil import BagData, BagScaler, Comparison, FewShotMIL, evaluate, make_bag_pipeline
 from akt_pmil.baselines import BagMISVM
 from akt_pmil.datasets import make_bags, make_transfer_bags
-from akt_pmil.evaluation import _methods, define_task, fixed_splits
-from akt_pmil.evaluation._splits import random_splits
+from akt_pmil.evaluation import _methods, define_task
+from akt_pmil.evaluation._splits import fixed_splits, random_splits
 
 
 class Linear(ClassifierMixin, BaseEstimator):
@@ -374,3 +374,51 @@ def test_a_grid_stays_with_its_method_when_two_names_mean_one_regressor():
     result = evaluate(data, methods, 2, grids=grids)
     chosen = result.rows.set_index("method")["linearregression__fit_intercept"]
     assert chosen.dropna().to_dict() == {"mine": False}
+
+
+def instance_aucs(data, instance_labels):
+    data = replace(data, instance_labels=instance_labels)
+    return (
+        evaluate(data, ["SIL-SVM"], 2, positive=max(data.labels))
+        .rows.get("instance_auc", pd.Series())
+        .tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [(0, 1, np.nan), (0, 1, None), ("no", "yes", "-1"), ("no", "yes", ""), (-1, 1, None)],
+)
+def test_instances_without_a_label_are_not_taken_for_negative_ones(spellings):
+    data = make_bags(40, separation=2, random_state=0)
+    codes = [np.where(np.arange(len(x)) % 3, x, -1).astype(int) for x in data.instance_labels]
+    expected = instance_aucs(data, codes)
+    data = replace(data, labels=np.array(spellings[:2])[data.labels])
+    assert instance_aucs(data, [np.array(spellings)[x] for x in codes]) == expected
+
+
+@pytest.mark.parametrize("spellings", [(0, 255, 255), (0, 1, 2), ("no", "yes", "yes")])
+def test_instance_labels_that_name_no_class_give_no_auc(spellings):
+    data = make_bags(40, random_state=0)
+    codes = [x * (1 + np.arange(len(x)) % 2) for x in data.instance_labels]
+    with pytest.warns(UserWarning, match="there is no instance AUC"):
+        assert instance_aucs(data, [np.array(spellings)[x] for x in codes]) == []
+
+
+def test_the_folds_of_the_data_are_the_default_splits():
+    data = replace(make_bags(40, random_state=0), folds=np.repeat(["train", "test"], 20))
+    assert evaluate(data, ["MeanLogistic"]).scores["bag"].tolist() == data.ids[20:].tolist()
+    assert len(evaluate(data, ["MeanLogistic"], cv=4).rows) == 4
+
+
+def test_a_search_at_the_end_of_a_pipeline_shows_its_choice():
+    model = on_means(GridSearchCV(LogisticRegression(), {"C": [0.5, 2]}, cv=2))
+    assert {*evaluate(make_bags(40, random_state=0), {"mine": model}, 2).rows["C"]} <= {0.5, 2}
+
+
+def test_a_pooled_r2_says_so():
+    data = make_bags(40, random_state=0)
+    data = replace(data, labels=np.array([bag[:, 0].mean() for bag in data.bags]))
+    methods = {"mine": on_means(RidgeCV())}
+    assert "folds pooled" in evaluate(data, methods).to_latex()
+    assert "folds pooled" not in repr(evaluate(data, methods, scoring="neg_max_error"))

@@ -151,3 +151,26 @@ def test_mistakes_are_named_before_any_fit(arguments, message):
 def test_values_outside_a_range_are_refused(values):
     with pytest.raises(ValueError, match=r"ratios must .* from 0\.1 to 1, not"):
         check_range("ratios", values, 0.1, 1)
+
+
+def test_each_different_warning_of_an_estimator_is_shown_once():
+    class Warns(SetKernelSVM):
+        def fit(self, bags, y):
+            for text in "a doubt", f"a gap of {bags[0][0, 0] ** 2:.5f}":
+                warnings.warn(text, stacklevel=1)
+            return super().fit(bags, y)
+
+    with pytest.warns(UserWarning) as caught:
+        protocols.classic({"mine": Warns()}, patients(), n_folds=4, n_jobs=1)
+    doubt, gap = (str(warning.message) for warning in caught)
+    assert "a doubt" in doubt and "a gap" in gap
+
+
+def test_a_grid_may_hold_arrays_and_none():
+    grid = {"C": np.array([1.0, 2.0]), "gamma_scale": np.array([1.0]), "class_weight": [None]}
+    name = "SetKernelSVM (tuned)"
+    rows = protocols.classic(name, patients(), grids={name: grid}, n_folds=2, n_jobs=1).rows
+    assert {*rows["class_weight"]} == {"None"}
+    del grid["class_weight"]
+    rows = protocols.classic(name, patients(), grids={name: grid}, n_folds=2, n_jobs=1).rows
+    assert {*rows["C"]} <= {1, 2}

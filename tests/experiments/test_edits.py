@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from akt_pmil import AKTMIL, evaluate, protocols
+from akt_pmil import AKTMIL, BagData, evaluate, protocols
 from akt_pmil.baselines import SetKernelSVM
 from akt_pmil.datasets import make_bags
 
@@ -74,3 +74,38 @@ def test_an_edit_to_the_library_replaces_that_methods_published_rows(monkeypatch
     assert edited.loc["AKT-MIL"].tolist() == [0.5, "computed"]
     assert {*edited["origin"].drop("AKT-MIL")} == {"published"}
     assert edited["auc"].drop("AKT-MIL").equals(published["auc"].drop("AKT-MIL"))
+
+
+def patch_the_scores(monkeypatch):
+    """Shift the scores, which leaves every ranking as it was."""
+    plain = SetKernelSVM.decision_function
+    monkeypatch.setattr(SetKernelSVM, "decision_function", lambda *given: plain(*given) + 0.02)
+
+
+def test_published_rows_are_not_read_after_an_edit_that_keeps_a_folds_auc(monkeypatch):
+    def origins():
+        rows = protocols.classic("SetKernelSVM", "musk1", n_jobs=1).rows
+        return {*rows.loc[rows["method"] == "SetKernelSVM", "origin"]}
+
+    monkeypatch.setenv("AKT_PMIL_RUN", '{"jobs": 1}')
+    assert origins() == {"published"}
+    patch_the_scores(monkeypatch)
+    assert origins() == {"computed"}
+
+
+@pytest.mark.parametrize("protocol", [protocols.classic, protocols.transfer])
+def test_saved_rows_are_not_read_after_an_edit_that_keeps_a_folds_auc(
+    protocol, tmp_path, monkeypatch
+):
+    rng, labels = np.random.default_rng(0), np.arange(80) % 4
+    data = BagData([rng.normal(9 * np.eye(4)[k], 1, (3, 4)) for k in labels], labels, range(80))
+    options = {"n_folds": 2} if protocol is protocols.classic else {"n_repeats": 1}
+
+    def origins():
+        rows = protocol({"mine": SetKernelSVM()}, data, n_jobs=1, resume=tmp_path, **options).rows
+        assert "score_check" not in rows
+        return {*rows.loc[rows["method"] == "mine", "origin"]}
+
+    assert [origins(), origins()] == [{"computed"}, {"saved"}]
+    patch_the_scores(monkeypatch)
+    assert origins() == {"computed"}

@@ -114,8 +114,7 @@ def evaluate(
             raise ValueError("--roc needs classes, but the label is a number to predict")
 
         cv: Any = read_splits(splits, data) if splits else folds or _FOLDS
-        if fold_column is not None:
-            cv = evaluation.fixed_splits(task, np.asarray(data.folds))
+        cv = None if test or fold_column is not None else cv  # Then the data holds the folds.
         if test:
             tested = reader.read_like(data, test, [test_labels] if test_labels else given.labels)
             try:
@@ -127,8 +126,7 @@ def evaluate(
             both["groups"] = np.r_[task.groups, more.groups] if has_groups else None
             sides = np.repeat(["train", "test"], [len(data), len(tested)])
             task = replace(task, bags=[*task.bags, *more.bags], **both)
-            data = BagData(task.bags, **both, label_names=data.label_names)
-            cv = evaluation.fixed_splits(task, sides)
+            data = BagData(task.bags, **both, folds=sides, label_names=data.label_names)
 
         names, why = ([*request.methods], []) if methods else request.defaults_to_evaluate(task)
         compared = {name: request.methods.get(name, name) for name in [*names, evaluation.POOLED]}

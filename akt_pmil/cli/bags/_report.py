@@ -141,12 +141,12 @@ def held_out_table(result: HeldOutComparison, ids: Array) -> Table:
 
 
 def prediction_table(ids: Array, task: LearningTask, scores: Array, chances: Array | None) -> Table:
-    table = pd.DataFrame({"bag": ids})
-    table[task.column_names("score")] = _rounded(scores)
+    table: dict[str, Any] = {"bag": ids}
+    table |= zip(task.column_names("score"), _rounded(scores.T), strict=True)
     table["prediction"] = _predictions(task, scores if chances is None else chances - 0.5)
     if chances is not None:
-        table[task.column_names("probability")] = _rounded(chances)
-    return list(table), table.itertuples(index=False)
+        table |= zip(task.column_names("probability"), _rounded(chances.T), strict=True)
+    return list(table), zip(*table.values(), strict=True)
 
 
 def instance_table(data: BagData, task: LearningTask, scores: list[Array]) -> Table:

@@ -88,7 +88,8 @@ def write_bags(path: PathLike, data: BagData) -> None:
     if not isinstance(data, BagData):
         raise ValueError(f"data must be a BagData(bags, labels, ids), not {type(data).__name__}")
     bags = check_bags(data.bags, keep_float32=True, copy=False)
-    described = vars(data) | {"bags": None, "ids": np.asarray(data.ids, dtype=str)}
+    described = {name: getattr(data, name) for name in BagData.__dataclass_fields__}
+    described |= {"bags": None, "ids": np.asarray(data.ids, dtype=str)}
     if data.instance_labels is not None:
         if list(map(len, data.instance_labels)) != bags.sizes.tolist():
             raise ValueError("instance_labels must have one label for each instance of each bag")

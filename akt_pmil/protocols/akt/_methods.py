@@ -12,7 +12,7 @@ from akt_pmil.baselines import SetKernelSVM
 from akt_pmil.protocols.akt._tasks import TargetTask
 from akt_pmil.protocols.akt._tuning import Setting, Tuner, fit
 from akt_pmil.protocols.shared import OwnMethod, Variant, find_variant
-from akt_pmil.transfer import is_ours
+from akt_pmil.transfer import PreparedSources, is_ours
 
 PAPER_METHODS = ("AKT-MIL", "MILEAGE", "MM-MIL", "CCCL", "DKT", "MITL")
 FIXED_WEIGHTS = ("AKT-MIL (λ = 0.5)", "AKT-MIL (λ = 1)")
@@ -88,7 +88,7 @@ def fit_own(
     method: OwnMethod, task: TargetTask, folds_seed: int, model_seed: int = 0
 ) -> tuple[Any, Setting]:
     """Do the same for a user's estimator. A variant of AKTMIL is treated as the paper's method."""
-    sources = task.sources if is_ours(method.estimator) else _PlainSources.of(task)
+    sources = task.sources if is_ours(method.estimator) else _PlainSources(task.sources)
     model = method.build(sources=sources, random_state=model_seed)
     if isinstance(model, AKTMIL) and method.grid is None and model.class_weight is None:
         model.set_params(**_BALANCED)
@@ -120,14 +120,12 @@ def _start_of_variant(model: AKTMIL) -> Setting:
 
 
 class _PlainSources(dict[str, Any]):
-    """A mapping of name to ``(bags, y)``, which the clones of an estimator share."""
+    """A mapping of name to ``(bags, y)``. A clone gets a new one, faster than by a deep copy."""
 
-    @classmethod
-    def of(cls, task: TargetTask) -> Self:
-        return cls(
-            (name, (source.bags.split(source.bags.X.copy()), (source.y > 0).astype(int)))
-            for name, source in task.sources.by_name.items()
-        )
+    def __init__(self, prepared: PreparedSources) -> None:
+        self.prepared = prepared
+        for name, source in prepared.by_name.items():
+            self[name] = source.bags.split(source.bags.X.copy()), (source.y > 0).astype(int)
 
     def __sklearn_clone__(self) -> Self:
-        return self
+        return type(self)(self.prepared)

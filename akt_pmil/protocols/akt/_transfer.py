@@ -19,6 +19,7 @@ from akt_pmil._runner import (
     attach,
     grid,
     run,
+    score_check,
     seed,
 )
 from akt_pmil.bags import BagData
@@ -185,8 +186,8 @@ def _score(
         f"param_{name}": value if isinstance(value, Real | str | None) else repr(value)
         for name, value in setting.items()
     }
-    test_auc = auc(task.y_test, bag_scores(model, task.test))
-    return [{"category": task.name, "auc": round(test_auc, 5), **chosen}]
+    test_auc = round(auc(task.y_test, scores := bag_scores(model, task.test)), 5)
+    return [{"category": task.name, "auc": test_auc, **chosen, **score_check(scores)}]
 
 
 def _is_spot_checked(cell: Cell) -> bool:

@@ -3,7 +3,6 @@
 from akt_pmil.protocols.cpb._reranking import (
     INITIAL,
     RERANKING_BAG_COUNT,
-    RERANKING_BAG_COUNTS,
     RERANKING_METHODS,
     reranking,
 )

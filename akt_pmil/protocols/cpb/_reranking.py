@@ -10,7 +10,7 @@ import pandas as pd
 
 from akt_pmil._runner import Cell, Experiment, Folder, Row, attach, grid, run, run_options, seed
 from akt_pmil.bags import Array
-from akt_pmil.evaluation import Comparison
+from akt_pmil.evaluation import Comparison, own_copy
 from akt_pmil.metrics import average_precision_at, precision_at_recall
 from akt_pmil.protocols.cpb._search_results import (
     SearchResults,
@@ -176,7 +176,8 @@ def _score_queries(data: SearchResults, names: Array, round: int, cell: Cell) ->
     queries, all_scores = pd.unique(data.query), None
     if ranker is not None and needs_no_bags(ranker):
         # Such a method takes each query as a tag on all its results, and learns them at once.
-        all_scores = ranker.fit(data.X, data.query[:, None] == queries).decision_function(data.X)
+        ranker.fit(own_copy(ranker, data.X), data.query[:, None] == queries)
+        all_scores = ranker.decision_function(own_copy(ranker, data.X))
     results = []
     for name in names:
         rows, random_state = np.flatnonzero(data.query == name), seed("bags", round, name)

@@ -12,7 +12,7 @@ from sklearn.model_selection import ParameterGrid
 
 from akt_pmil._runner import Cell
 from akt_pmil.bags import Array, Bags
-from akt_pmil.evaluation import BAG_SCORERS, ranking_scores
+from akt_pmil.evaluation import BAG_SCORERS, own_copy, ranking_scores
 from akt_pmil.methods import METHODS, names_of
 from akt_pmil.protocols.shared import Variant, choose
 from akt_pmil.retrieval import PMILCPB, consecutive_bags
@@ -108,7 +108,7 @@ def train(query: Query, cell: Cell) -> QueryModel:
     positives = query.ranked[: sizes["n_bags"] * sizes["bag_size"]]
     if chooses_its_images(model):
         model.set_params(**{name: sizes[name] for name in sizes.keys() & model.get_params()})
-        model.fit(X, np.isfinite(query.rank_score), rank_score=query.rank_score)
+        model.fit(own_copy(model, X), np.isfinite(query.rank_score), rank_score=query.rank_score)
         return QueryModel(model, getattr(model, "selected_", positives))
     negatives = query.negatives[: len(positives)]
     if needs_no_bags(model):
@@ -144,9 +144,9 @@ def train_each(query: Query, cells: Sequence[Cell]) -> list[QueryModel]:
 
 def score_images(model: Any, X: Array) -> Array:
     """Score each row. To a method that scores only bags, it is a bag of one."""
+    images = X = own_copy(model, X)
     if hasattr(model, "score_instances"):
         return model.score_instances(X)
-    images: Any = X
     if "tagged" not in _fit_arguments(model.__class__):
         is_ours = type(model).__module__.startswith("akt_pmil.baselines")
         images = Bags.singletons(X) if is_ours else list(X[:, None])
