@@ -1,13 +1,11 @@
 """The shared part of every photo transformer: the cache, batches, workers and a progress bar."""
 
 # A second search reads every entry of the cache, and pathlib would take longer than the reading.
-# ruff: noqa: PTH103, PTH113, PTH116, PTH120, PTH123
+# ruff: noqa: PTH103, PTH113, PTH116, PTH120
 
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
-from io import BytesIO
 from itertools import chain, compress
 from numbers import Integral
 from typing import Annotated, Any, ClassVar, Self
@@ -175,21 +173,9 @@ def _entry(folder: os.PathLike[str], recipe: str, photo: Photo) -> str:
 def _read_entry(entry: str) -> Array | None:
     """Return an entry's values, or None if it is damaged."""
     try:
-        with open(entry, "rb", buffering=0) as file:
-            content = file.read()
-        # Two bytes of a .npy file give the length of the header that follows them.
-        start = 10 + int.from_bytes(content[8:10], "little")
-        shape, is_fortran, dtype = _parse_header(content[8:start])
-        values = np.frombuffer(content, dtype, offset=start)
-        return values.reshape(shape, order="F" if is_fortran else "C")
-    except (OSError, ValueError):
+        return np.load(entry)
+    except (EOFError, OSError, ValueError):
         return None
-
-
-@lru_cache
-def _parse_header(header: bytes) -> tuple[Any, bool, Any]:
-    """Most entries share a header, and parsing it is the slow part of ``numpy.load``."""
-    return np.lib.format.read_array_header_1_0(BytesIO(header))
 
 
 def _write_entry(folder: os.PathLike[str], entry: str, values: Array) -> bool:

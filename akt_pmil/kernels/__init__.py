@@ -10,7 +10,6 @@ from akt_pmil.kernels._matrix import (
     check_kernel,
     nystroem,
     nystroem_projection,
-    resolve_gamma,
 )
 from akt_pmil.kernels._rbf import (
     MAX_WHOLE_KERNEL,
@@ -21,6 +20,7 @@ from akt_pmil.kernels._rbf import (
     negative_log_density,
     rbf,
     rbf_times,
+    resolve_gamma,
 )
 from akt_pmil.kernels._set_kernel import (
     LEAST_SET_KERNEL,

@@ -15,13 +15,7 @@ from akt_pmil import _parameters as param
 from akt_pmil._sklearn import StrOptions
 from akt_pmil._system import check_fits, check_matrix_fits
 from akt_pmil.bags import Array, slices
-from akt_pmil.kernels._rbf import (
-    MAX_WHOLE_KERNEL,
-    KernelRows,
-    mean_squared_distance,
-    rbf,
-    rbf_times,
-)
+from akt_pmil.kernels._rbf import MAX_WHOLE_KERNEL, KernelRows, rbf, rbf_times, resolve_gamma
 
 Kernel = str | Callable[[Array, Array], Array]
 KernelChoice = Annotated[Kernel, StrOptions(set(kernel_metrics())), callable]
@@ -128,11 +122,6 @@ class KernelMatrix:
             coef = coef[:-1] if self.projection is None else self.projection @ coef[:-1]
         function = InstanceFunction(coef, intercept, self.centers, self.gamma, self.kernel)
         return function if self.factored else function.on_support()
-
-
-def resolve_gamma(gamma: float | str, X: Array, scale: float = 1.0) -> float:
-    """Turn ``"mean"`` into 1/A, and multiply by ``scale``."""
-    return scale * (1 / mean_squared_distance(X) if gamma == "mean" else float(gamma))
 
 
 def nystroem(

@@ -23,6 +23,11 @@ def mean_squared_distance(X: Array) -> float:
     return float(2 * (X - X[0]).var(axis=0).sum()) or 1.0
 
 
+def resolve_gamma(gamma: float | str, X: Array, scale: float = 1.0) -> float:
+    """Turn ``"mean"`` into 1/A, and multiply by ``scale``."""
+    return scale * (1 / mean_squared_distance(X) if gamma == "mean" else float(gamma))
+
+
 def rbf(X: Array, centers: Array, gamma: float) -> Array:
     """Return the matrix of ``exp(−gamma ‖x − center‖²)``."""
     kernel = np.empty((len(X), len(centers)))

@@ -25,13 +25,6 @@ class CCCPResult:
     last: HingeResult  # warm-starts a later call on bags of the same sizes and labels
 
 
-def solve_on_means(
-    bags: Bags, y: Array, costs: Array, solve: HingeSolver = solve_hinge
-) -> HingeResult:
-    """Fit an SVM to the bag means, which is where the procedure starts."""
-    return solve(HingeProblem(bags.mean(bags.X), y, costs), None)
-
-
 def solve_cccp(
     bags: Bags,
     y: Array,

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 def warn_about_gap(solver: str, gap: float, tol: float) -> None:
     warnings.warn(
         f"{solver} stopped at a relative duality gap of {gap:.1e}, above {tol:g}. "
-        "Standardise the features or lower C.",
+        "Standardise the features or regularise more, as by a lower C.",
         ConvergenceWarning,
         stacklevel=3,
     )

@@ -10,8 +10,8 @@ from akt_pmil.bags import check_bags
 from akt_pmil.baselines import CCCL, DKT, MILEAGE, MITL
 from akt_pmil.baselines._mileage import _best_local_weights
 from akt_pmil.datasets import make_transfer_bags
+from akt_pmil.solvers import HingeProblem, solve_cccp, solve_hinge
 from akt_pmil.solvers._box import solve_boxes
-from akt_pmil.solvers._cccp import solve_cccp, solve_on_means
 
 
 @pytest.fixture(params=[1, 2])
@@ -37,7 +37,8 @@ def linear_svm(X, y, costs):
 
 def linear_mi_svm(bags, y, C):
     packed, costs = check_bags(bags).with_constant(), np.full(len(y), C)
-    return solve_cccp(packed, y, costs, solve_on_means(packed, y, costs).coef)
+    start = solve_hinge(HingeProblem(packed.mean(packed.X), y, costs))
+    return solve_cccp(packed, y, costs, start.coef)
 
 
 def weights_of(model):

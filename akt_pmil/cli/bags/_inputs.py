@@ -118,10 +118,8 @@ def add_sources(
             found |= {f"{name}: {label}": (source.bags, own == 1) for label, own in columns}
         elif len(own := class_names(y, f"the bags of {path}")) == 2:
             same = task.kind == "binary" and own.tolist() == np.unique(task.labels).tolist()
-            found[name] = (
-                source.bags,
-                y == (task.positive if same else witness_class(source.bags, y)),
-            )
+            positive = task.positive if same else witness_class(source.bags, y)
+            found[name] = source.bags, y == positive
         else:
             each = each_against_the_rest(source.bags, y, task.seed)
             found |= {f"{name}: {label}": pair for label, pair in each.items()}

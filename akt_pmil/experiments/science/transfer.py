@@ -8,14 +8,7 @@ import pandas as pd
 from akt_pmil import AKTMIL
 from akt_pmil._runner import Cell, Experiment, Row, grid, run
 from akt_pmil.metrics import auc
-from akt_pmil.protocols.akt import (
-    FULL_SIZES,
-    TRANSFER,
-    Categories,
-    load_categories,
-    target_task,
-    tasks,
-)
+from akt_pmil.protocols import akt
 from akt_pmil.solvers import AKTProblem, solve_akt, solve_hinge
 
 PAPER_DATASETS = ("mirflickr", "corel2000")
@@ -45,14 +38,14 @@ def scores(
 
     The column ``points`` is the AUC in percent.
     """
-    cells = grid(**tasks(datasets, n_repeats), n_train=n_train, sources=sources, method=methods)
-    rows = run(TRANSFER, cells)
+    cells = grid(**akt.tasks(datasets, n_repeats), n_train=n_train, sources=sources, method=methods)
+    rows = run(akt.TRANSFER, cells)
     return rows.assign(points=100 * rows["auc"])
 
 
 def training_sizes(dataset: str, ratios: Sequence[float]) -> list[int]:
     """Turn training ratios into numbers of positive images."""
-    return [round(ratio * FULL_SIZES[dataset]) for ratio in ratios]
+    return [round(ratio * akt.FULL_SIZES[dataset]) for ratio in ratios]
 
 
 def few_images(dataset: str) -> list[int]:
@@ -68,11 +61,13 @@ def convergence(
     datasets: Sequence[str] | str = PAPER_DATASETS, n_repeats: int = N_REPEATS
 ) -> pd.DataFrame:
     """Say how Algorithm 1 ends with each form of step 2, at the library's default setting."""
-    return run(CONVERGENCE, grid(**tasks(datasets, n_repeats), method=list(STEPS)))
+    return run(CONVERGENCE, grid(**akt.tasks(datasets, n_repeats), method=list(STEPS)))
 
 
-def _converge(data: Categories, dataset: str, repeat: int, target: int, method: str) -> list[Row]:
-    task, default = target_task(data, repeat, target, _N_TRAIN), AKTMIL()
+def _converge(
+    data: akt.Categories, dataset: str, repeat: int, target: int, method: str
+) -> list[Row]:
+    task, default = akt.target_task(data, repeat, target, _N_TRAIN), AKTMIL()
     transfer = default._transfer_function(task.sources, task.train.X.shape[1])
     y, penalties = 2.0 * task.y_train - 1, (default.alpha, default.beta, default.gamma)
     linearize_negatives, backtrack = STEPS[method]
@@ -108,7 +103,7 @@ def _is_spot_checked(cell: Cell) -> bool:
 CONVERGENCE = Experiment(
     "convergence",
     _converge,
-    load_categories,
+    akt.load_categories,
     # A cycling path magnifies rounding, so machines agree on how it ends, but not on where.
     tolerance={"converged": 0, "inner_converged": 0},
     spot_check=_is_spot_checked,

@@ -73,8 +73,6 @@ def reranking(
         the engine's order. ``X`` is not scaled.
     n_bags : int or list of int, default=10
         The number of bags of each class. A query with too few results uses them all.
-    grids : mapping of name to dict, optional
-        The values to tune a method on, as in ``{"mine": {"C": [1, 10]}}``.
     tuned : bool, optional
         Whether to tune, which by default is done if there are ``grids``. The queries are halved,
         and each half takes the setting that is best on the other. The search is that of
@@ -84,19 +82,8 @@ def reranking(
         None.
     score : {"precision", "ap"}, default="precision"
         The precision at 15% recall, or the average precision of the whole list, in percent.
-    bag_size : int, default=15
-        The images in a bag.
-    gamma_scale : float, default=0.25
-        The RBF coefficient, times the mean squared distance between training images.
-    C : float, default=1.0
-        The cost of an error.
-    sigma : float, default=0.6
-        The least fraction of a positive bag that is relevant. Your own estimators keep their
-        values of these three parameters, unless those are None.
-    n_jobs : int, optional
-        The number of processes. By default, one for each core.
-    resume : str or Path, optional
-        A folder in which finished fits are saved, and from which an interrupted run resumes.
+    grids, bag_size, gamma_scale, C, sigma, n_jobs, resume : optional
+        As in :func:`retrieval`, but the default ``gamma_scale`` is 0.25.
 
     Returns
     -------

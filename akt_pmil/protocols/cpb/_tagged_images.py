@@ -123,9 +123,8 @@ def check_tagged_images(data: Any) -> TaggedImages:
         )
     scores = tagged.to_numpy(float)
     is_ranked = np.isneginf(scores).any() and not np.isnan(scores).any()
-    for name, table in (
-        {"truth": truth} if is_ranked else {"tagged": tagged, "truth": truth}
-    ).items():
+    binary = {"truth": truth} if is_ranked else {"tagged": tagged, "truth": truth}
+    for name, table in binary.items():
         if not np.isin(table.to_numpy(float), [0, 1]).all():
             raise ValueError(f"{name} must hold only 0 and 1")
     if not is_ranked:

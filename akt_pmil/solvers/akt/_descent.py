@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from akt_pmil.bags import Array, Bags
-from akt_pmil.solvers._cccp import HingeSolver, solve_cccp, solve_on_means
+from akt_pmil.solvers._cccp import HingeSolver, solve_cccp
 from akt_pmil.solvers.akt._hinge import HingeProblem, HingeResult
 
 # These were never tuned. The limit on CCCP is seldom reached, except by Eq. 11 as printed.
@@ -100,7 +100,8 @@ def solve_akt(
         return Mixture(coef[:n_features], coef[n_features:], model.theta, fixed_weight)
 
     # Start from an SVM on the bag means.
-    v = solve_on_means(_gated_bags(problem, model, scales), y, costs, solve).coef
+    gated = _gated_bags(problem, model, scales)
+    v = solve(HingeProblem(gated.mean(gated.X), y, costs), None).coef
     model = model_at(v)
     path, cccp_paths = [problem.objective(model)], []
     last_gate_svm = last_svm = None  # each step starts from its own last solution

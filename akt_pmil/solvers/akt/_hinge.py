@@ -6,14 +6,12 @@ The dual maximises ``margins·a − ½‖Σ a_i y_i z_i‖²`` over ``a ≥ 0``,
 summing to at most ``costs_g``.
 """
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from akt_pmil.bags import Array
-from akt_pmil.solvers._convergence import solve_stated
+from akt_pmil.solvers._convergence import solve_stated, warn_about_gap
 from akt_pmil.solvers.akt._hinge_newton import augmented_lagrangian
 
 
@@ -59,12 +57,7 @@ def solve_hinge(
         *problem.arrays(), coef, dual, start is not None, tol, max_iter
     )
     if not gap <= tol:
-        warnings.warn(
-            f"the hinge solver stopped at a relative duality gap of {gap:.1e}, above {tol:.1e}; "
-            "standardise the features or regularise more",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+        warn_about_gap("The hinge solver", gap, tol)
     return HingeResult(coef, dual, objective, gap)
 
 
