@@ -81,7 +81,8 @@ def execute(
     it runs in ``scratch``. Temporary files always go there, so that a killed kernel leaves none.
     """
     environment = _ONE_THREAD | settings.environment() | {"TMPDIR": str(scratch)}
-    environment["AKT_PMIL_BOOK"] = str(book_root())
+    # A kernel that ends stops its workers. joblib then cleans up after them, but warns of it.
+    environment |= {"AKT_PMIL_BOOK": str(book_root()), "PYTHONWARNINGS": "ignore:resource_tracker"}
     environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     for name in ("AKT_PMIL_CACHE", "AKT_PMIL_MIRROR"):  # the kernel starts in another folder
         if (folder := os.environ.get(name)) and "://" not in folder:
