@@ -63,10 +63,8 @@ def classic(
         The default is 10 for Musk1, Musk2, Fox, Tiger, Elephant and your own bags, and otherwise 5.
     n_repeats : int, default=1
         The number of random partitions. The book has two of the five sets above, and else one.
-    n_jobs : int, optional
-        The number of processes. By default, one for each core.
-    resume : str or Path, optional
-        A folder in which finished fits are saved, and from which an interrupted run resumes.
+    n_jobs, resume : optional
+        The number of processes, and a folder to resume from, as in :func:`transfer`.
 
     Returns
     -------

@@ -79,8 +79,7 @@ class AKTMIL(SourcesMixin, WeightedBagClassifier):
         Stop when an iteration changes the objective by at most this fraction.
     max_iter : int, default=100
         The maximum number of iterations of coordinate descent.
-    class_weight : "balanced" or dict, optional
-        Multiplies the loss of each class's bags.
+    $class_weight
     $positive
 
     Attributes

@@ -413,11 +413,14 @@ def test_the_folds_of_the_data_are_the_default_splits():
 
 def test_a_search_at_the_end_of_a_pipeline_shows_its_choice():
     model = on_means(GridSearchCV(LogisticRegression(), {"C": [0.5, 2]}, cv=2))
-    assert {*evaluate(make_bags(40, random_state=0), {"mine": model}, 2).rows["C"]} <= {0.5, 2}
+    assert {*evaluate(make_bags(40, bag_size=4, random_state=0), {"mine": model}, 2).rows["C"]} <= {
+        0.5,
+        2,
+    }
 
 
 def test_a_pooled_r2_says_so():
-    data = make_bags(40, random_state=0)
+    data = make_bags(40, bag_size=4, random_state=0)
     data = replace(data, labels=np.array([bag[:, 0].mean() for bag in data.bags]))
     methods = {"mine": on_means(RidgeCV())}
     assert "folds pooled" in evaluate(data, methods).to_latex()

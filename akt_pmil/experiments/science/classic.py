@@ -29,9 +29,8 @@ NEWSGROUPS_IN_DESIGN = ["comp_sys_ibm_pc_hardware", "rec_autos", "sci_electronic
 def at_defaults(methods: Sequence[str] = DEFAULTS, n_repeats: int = 2) -> pd.DataFrame:
     """Score the thirteen sets. Only the five classic ones are partitioned several times."""
     others = [name for name in TEST_SETS + DESIGN_SETS if name not in CLASSIC_SETS]
-    return run(
-        CLASSIC, cells_of(methods, CLASSIC_SETS, None, n_repeats) + cells_of(methods, others)
-    )
+    repeated = cells_of(methods, CLASSIC_SETS, None, n_repeats)
+    return run(CLASSIC, repeated + cells_of(methods, others))
 
 
 def further_newsgroups() -> pd.DataFrame:

@@ -82,9 +82,8 @@ def _fit(method: str, query: cpb.Query, setting: dict[str, Any]) -> Any:
             return model.stages_[-1]
         positives = model.selected_
     is_exact = len(positives) + _N_NEGATIVES <= _MOST_EXACT
-    bags = consecutive_bags(
-        query.X[positives], query.X[query.negatives[:_N_NEGATIVES]], cpb.BAG_SIZE
-    )
+    negatives = query.negatives[:_N_NEGATIVES]
+    bags = consecutive_bags(query.X[positives], query.X[negatives], cpb.BAG_SIZE)
     n_components = None if is_exact else _N_LANDMARKS
     return MILCPB(**setting, n_components=n_components, class_weight="balanced").fit(*bags)
 

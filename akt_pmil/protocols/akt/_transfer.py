@@ -123,10 +123,8 @@ def transfer(
     cells = [task | entry for task in grid(**axes, sources="real") for entry in entries]
     # A repeat's tasks share their sources, so they stay together unless cores would be idle.
     batch_by = ("repeat",) if n_repeats >= cpu_count() else ("repeat", "target")
-    rows = sizes.merge(
-        run(replace(TRANSFER, batch_by=batch_by), cells, n_jobs=n_jobs, resume=resume)
-    )
-    rows = rows.drop(columns=["estimator", "sources"], errors="ignore")
+    rows = run(replace(TRANSFER, batch_by=batch_by), cells, n_jobs=n_jobs, resume=resume)
+    rows = sizes.merge(rows).drop(columns=["estimator", "sources"], errors="ignore")
     rows["dataset"] = data if isinstance(data, str) else "own"
     return Comparison(rows, score="auc", unit="category", by=["ratio"])
 

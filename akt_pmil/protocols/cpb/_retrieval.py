@@ -101,10 +101,8 @@ def retrieval(
     sigma : float, default=0.6
         The least fraction of a positive bag that is relevant. Your own estimators keep their
         values of these three parameters, unless those are None.
-    n_jobs : int, optional
-        The number of processes. By default, one for each core.
-    resume : str or Path, optional
-        A folder in which finished fits are saved, and from which an interrupted run resumes.
+    n_jobs, resume : optional
+        The number of processes, and a folder to resume from, as in :func:`transfer`.
 
     Returns
     -------

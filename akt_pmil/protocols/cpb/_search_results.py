@@ -124,9 +124,8 @@ def _load_cifar(dataset: str, download: bool) -> tuple[Array, Array, Array]:
 
     data = datasets.load_cifar10n(download=download)
     given, classes = data.noisy_labels["worse"], np.array(data.classes)
-    rows = np.random.default_rng(seed("results")).permutation(
-        np.flatnonzero(data.positions < _CIFAR_IMAGES)
-    )
+    kept = np.flatnonzero(data.positions < _CIFAR_IMAGES)
+    rows = np.random.default_rng(seed("results")).permutation(kept)
     rows = rows[np.argsort(given[rows], stable=True)]
     paths = [data.paths[row] for row in rows]
     if dataset == "cifar10n":  # 32 pixels are too few for the paper's visual words
@@ -147,9 +146,8 @@ def _simulate_junk(download: bool) -> tuple[list[Path], dict[str, Array]]:
     for keyword in _COREL_QUERIES:
         rng = np.random.default_rng(seed("junk", keyword))
         shows = photos.truth[:, list(photos.concepts).index(keyword)]
-        drawn = [
-            rng.permutation(np.flatnonzero(pool))[:_COREL_RELEVANT] for pool in (shows, ~shows)
-        ]
+        pools = np.flatnonzero(shows), np.flatnonzero(~shows)
+        drawn = [rng.permutation(pool)[:_COREL_RELEVANT] for pool in pools]
         rows = rng.permutation(np.concatenate(drawn))
         paths += [photos.paths[row] for row in rows]
         labels[keyword] = shows[rows]

@@ -38,9 +38,8 @@ def of_transfer(
 ) -> ScoresBySetting:
     scores = {}
     for name in transfer.PAPER_DATASETS:
-        rows = transfer.scores(
-            methods, name, transfer.training_sizes(name, ratios), "real", n_repeats
-        )
+        sizes = transfer.training_sizes(name, ratios)
+        rows = transfer.scores(methods, name, sizes, "real", n_repeats)
         rows["ratio"] = rows["n_train"] / akt.FULL_SIZES[name]
         scores[akt.DATASETS[name]] = tidy(rows, "category", "ratio", "points")
     return scores
@@ -134,9 +133,8 @@ def _explanation_claims(n_repeats: int) -> Lines:
 def _gate_claim(n_repeats: int) -> Lines:
     claim = "The learnt weight guards against harmful sources"
     rows = transfer_gate.scores("mirflickr", n_repeats)
-    scores = tidy(
-        rows.replace({"method": {"The gate": "the gate"}}), "category", "dataset", "points"
-    )
+    rows = rows.replace({"method": {"The gate": "the gate"}})
+    scores = tidy(rows, "category", "dataset", "points")
     setting = f"{akt.DATASETS['mirflickr']}, with simulated noise on a marked half of the bags"
     if judge(beats(scores, "Control", "λ = 0.5")).verdict == HOLDS:
         compare = partial(beats, winners="the gate", losers="λ = 0.5")
