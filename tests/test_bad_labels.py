@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from akt_pmil import AutoMIL, BagData, evaluate
+from akt_pmil import BagData, FewShotMIL, evaluate
 
 BAGS, Y = list(np.random.default_rng(0).normal(size=(30, 3, 2))), np.arange(30) % 2
 ONES, STEPS = np.ones(30), np.arange(30) / 7
@@ -27,7 +27,7 @@ ONES, STEPS = np.ones(30), np.arange(30) / 7
 )
 def test_a_fit_names_the_cause(arguments, message):
     with pytest.raises(ValueError, match=message):
-        AutoMIL().fit(BAGS, **{"y": Y} | arguments)
+        FewShotMIL().fit(BAGS, **{"y": Y} | arguments)
 
 
 @pytest.mark.parametrize(
