@@ -15,7 +15,7 @@ _WIDTH = 4.8  # inches: narrow enough for the text to stay legible on a phone
 
 def curves(panels: Mapping[str, pd.DataFrame], xlabel: str, ylabel: str) -> Figure:
     """Draw summaries indexed by (method, x), one panel each, with their intervals as bars."""
-    figure, axes = _stack([3.0] * len(panels), margin=1)
+    figure, axes = _stack([2.4] * len(panels), margin=1)
     handles = {}
     for ax, (title, summary) in zip(axes, panels.items(), strict=True):
         methods, positions = (summary.index.unique(level) for level in (0, 1))
@@ -36,7 +36,7 @@ def curves(panels: Mapping[str, pd.DataFrame], xlabel: str, ylabel: str) -> Figu
 
 def gains(panels: Mapping[str, pd.DataFrame], xlabel: str) -> Figure:
     """Draw paired differences, indexed by the method compared against, around a zero line."""
-    heights = [0.6 + 0.26 * len(summary) for summary in panels.values()]
+    heights = [0.6 + 0.24 * len(summary) for summary in panels.values()]
     figure, axes = _stack(heights, margin=0.4, sharex=True)
     for ax, (title, summary) in zip(axes, panels.items(), strict=True):
         ax.axvline(0, color="black", lw=0.8)
