@@ -23,8 +23,8 @@ def summary(card: pd.DataFrame) -> None:
                 f"<li>{_verdict(line)}. {_evidence(line, repeats[row])}</li>"
                 for row, line in others.iterrows()
             )
-            counts = _count(others["Verdict"])
-            parts.append(f"<details><summary>{counts}</summary><ul>{items}</ul></details>")
+            details = f"<summary>{_count(others['Verdict'])}</summary><ul>{items}</ul>"
+            parts.append(f'<details style="margin-bottom: 1em">{details}</details>')
     display({"text/html": f'<div class="verdicts">{"".join(parts)}</div>'}, raw=True)
 
 
