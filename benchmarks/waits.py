@@ -226,7 +226,10 @@ def waits_photos() -> list[Row]:
 
 
 def on_notebook(notebook: Path) -> Iterator[Row]:
-    """Execute a notebook as a newcomer does, with no data downloaded; then again; then larger."""
+    """Execute a notebook for the first time, then again, then larger.
+
+    It checks the published rows of whichever data sets are in the folder ``AKT_PMIL_MIRROR``.
+    """
     from papermill import inspect_notebook
 
     defaults = inspect_notebook(notebook)
