@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Annotated, Any, TypeVar, dataclass_transform, get_args, get_origin
 
 from akt_pmil._docs import fill_docstring
-from akt_pmil._sklearn import Interval, StrOptions
+from akt_pmil._sklearn import Interval, StrOptions, constrain
 
 T = TypeVar("T")
 
@@ -42,12 +42,13 @@ def estimator_class(cls: type[T]) -> type[T]:
     members = vars(estimator).values()  # A method under `available_if` must be unwrapped.
     for item in estimator, *filter(inspect.isfunction, [*members, *map(inspect.unwrap, members)]):
         item.__doc__ = item.__doc__ and fill_docstring(item.__doc__)
-    estimator._parameter_constraints = {}
+    constraints = {}
     for parameter in fields(estimator):
         if get_origin(parameter.type) is Annotated:
-            plain_type, *constraints = get_args(parameter.type)
-            estimator._parameter_constraints[parameter.name] = constraints
+            plain_type, *valid_values = get_args(parameter.type)
+            constraints[parameter.name] = valid_values
             estimator.__init__.__annotations__[parameter.name] = plain_type  # for help()
+    constrain(estimator, constraints)
     # scikit-learn asks for it in every get_params, which is much of the time of a small fit.
     estimator.__init__.__signature__ = inspect.signature(estimator.__init__)
     return estimator

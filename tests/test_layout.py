@@ -71,7 +71,8 @@ def test_no_private_module_is_imported_from_another_subpackage():
 
 
 def test_one_module_uses_the_private_names_of_scikit_learn():
-    private = re.compile(r"sklearn[\w.]*\._|from sklearn.* import .*\b_|\._validate_params\(")
+    attributes = "_validate_params|_parameter_constraints"
+    private = re.compile(rf"sklearn[\w.]*\._|from sklearn.* import .*\b_|{attributes}")
     users = [path.name for path in PACKAGE.rglob("*.py") if private.search(path.read_text("utf-8"))]
     assert users == ["_sklearn.py"]
 

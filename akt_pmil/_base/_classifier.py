@@ -32,7 +32,6 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     """
 
     positive: Any = None
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {}
     _only_ranks = False  # if True, predicting one class for all training bags gives no warning
     _scales_features = False  # if True, it gets no scaler, and no warning about the scale
     _keeps_float32 = False  # if True, bags are not copied, so `_fit` must not keep or change them

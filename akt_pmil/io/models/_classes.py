@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline
 
 import akt_pmil
 from akt_pmil._base import BagClassifier
+from akt_pmil._sklearn import is_checkable
 from akt_pmil.methods import METHODS
 
 _PACKAGES = ("akt_pmil.transfer", "akt_pmil.retrieval", "akt_pmil.features")
@@ -75,7 +76,7 @@ def is_storable(item: object) -> bool:
 
 def is_record(item: object) -> bool:
     """Say whether this is a plain dataclass, or an object of one, and not an estimator."""
-    return is_dataclass(item) and not hasattr(item, "_parameter_constraints")
+    return is_dataclass(item) and not is_checkable(item)
 
 
 def _is_ours(module: str) -> bool:

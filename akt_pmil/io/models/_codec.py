@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
-from akt_pmil._sklearn import check_parameters
+from akt_pmil._sklearn import check_parameters, is_checkable
 from akt_pmil.bags import Array
 from akt_pmil.io.models import _classes
 from akt_pmil.io.models._classes import check_stored, class_named, constant, declaration, is_record
@@ -150,7 +150,7 @@ def _decode_object(content: dict[str, Any], arrays: Mapping[str, Array]) -> Any:
     vars(model).update(state)
     if state:
         check_stored(model)
-    if getattr(model, "_parameter_constraints", None):
+    if is_checkable(model):
         check_parameters(model)
     return model if "version" in content else from_format_1(model)
 
